@@ -1,0 +1,114 @@
+// Package snapshot works on etcd's data at rest. It reads a member's database
+// and write-ahead log without changing them, tells whether two disks share a
+// history, and replays a disk into a snapshot file or a new one-member cluster.
+package snapshot
+
+import "path/filepath"
+
+// Dirs locates one member's files.
+type Dirs struct {
+	// Member holds snap/. It is normally <data-dir>/member, but may have been renamed.
+	Member string `json:"member"`
+	// WAL is empty for Member/wal.
+	WAL string `json:"wal,omitempty"`
+}
+
+func (d Dirs) snapDir() string { return filepath.Join(d.Member, "snap") }
+
+func (d Dirs) walDir() string {
+	if d.WAL != "" {
+		return d.WAL
+	}
+	return filepath.Join(d.Member, "wal")
+}
+
+// Position is a place in a raft log.
+type Position struct {
+	Term  uint64 `json:"term"`
+	Index uint64 `json:"index"`
+}
+
+// Before orders positions as raft does in an election: by term, then by index.
+func (p Position) Before(o Position) bool {
+	return p.Term < o.Term || p.Term == o.Term && p.Index < o.Index
+}
+
+// Member is one member of a cluster, as a disk records it.
+type Member struct {
+	ID         uint64   `json:"id"`
+	Name       string   `json:"name"`
+	PeerURLs   []string `json:"peerURLs"`
+	ClientURLs []string `json:"clientURLs"`
+	Learner    bool     `json:"learner"`
+}
+
+// Alarm is an alarm that a member has raised.
+type Alarm struct {
+	MemberID uint64 `json:"memberID"`
+	// Kind is "NOSPACE" or "CORRUPT".
+	Kind string `json:"kind"`
+}
+
+// Disk is what one member's files say.
+type Disk struct {
+	// Present is false when there is no member directory, or only what a wiped,
+	// crash-looping member grows: an empty database and no WAL.
+	Present bool `json:"present"`
+	// ClusterID and MemberID come from the WAL, and are zero when unknown.
+	ClusterID uint64 `json:"clusterID"`
+	MemberID  uint64 `json:"memberID"`
+
+	// Last is the last entry of the intact log, or the snapshot or consistent
+	// index when no entry follows that.
+	Last Position `json:"last"`
+	// CommitIndex is the larger of the stored commit index and AppliedIndex.
+	CommitIndex uint64 `json:"commitIndex"`
+	// AppliedIndex is the database's consistent index.
+	AppliedIndex uint64 `json:"appliedIndex"`
+	// Revision is the database's: that of its last key or its last compaction.
+	Revision int64 `json:"revision"`
+	// RevisionBound is a revision that no replay of this disk, and no client
+	// that it served, can exceed.
+	RevisionBound int64 `json:"revisionBound"`
+
+	// HasData says that a key, lease, user or role was ever written, in the
+	// database or only in the log.
+	HasData bool `json:"hasData"`
+	// Writes counts the puts, deletes, writing transactions, lease grants and
+	// auth changes in the log, except those on reserved keys and leases.
+	Writes int `json:"writes"`
+	// WholeLog says that the log reaches back to the founding or the restore,
+	// so that Writes is complete.
+	WholeLog bool `json:"wholeLog"`
+
+	// Members is the membership at the end of the log, in order of ID.
+	Members []Member `json:"members"`
+	// Removed says that the disk records this member's own removal.
+	Removed bool `json:"removed"`
+
+	// ClusterVersion and StorageVersion look like "3.6". Either may be empty.
+	ClusterVersion string  `json:"clusterVersion,omitempty"`
+	StorageVersion string  `json:"storageVersion,omitempty"`
+	Alarms         []Alarm `json:"alarms,omitempty"`
+	AuthEnabled    bool    `json:"authEnabled"`
+	// RootUsers have the root role.
+	RootUsers []string `json:"rootUsers,omitempty"`
+
+	DBBytes  int64 `json:"dbBytes"`
+	WALBytes int64 `json:"walBytes"`
+
+	// KubernetesUID is the UID of the kube-system namespace, if there is one.
+	KubernetesUID string `json:"kubernetesUID,omitempty"`
+	// KubeadmConfig says that the kube-system/kubeadm-config ConfigMap was written.
+	KubeadmConfig bool `json:"kubeadmConfig"`
+
+	// Damage has a sentence for each fault: the file, the place and what is
+	// lost. It is empty for a sound disk.
+	Damage []string `json:"damage,omitempty"`
+	// Unusable says that the damage leaves nothing for Restore to salvage.
+	Unusable bool `json:"unusable"`
+	// Notes are oddities that lose nothing, such as a write torn by a crash.
+	Notes []string `json:"notes,omitempty"`
+
+	Fingerprint Fingerprint `json:"fingerprint"`
+}

@@ -1,0 +1,61 @@
+package snapshot
+
+import "errors"
+
+// ErrNeedVersion is returned when the fate of a logged transaction depends on
+// etcd's patch release, and Source.ServerVersion does not give it.
+var ErrNeedVersion = errors.New("the exact etcd release is needed")
+
+// Source is a disk to replay.
+type Source struct {
+	// Dirs is only ever read. Its etcd should be stopped.
+	Dirs Dirs `json:"dirs"`
+	// AcceptDamage keeps the intact prefix of a damaged disk.
+	AcceptDamage bool `json:"acceptDamage"`
+	// ServerVersion is the release that wrote the disk, such as "3.5.36". It may
+	// be empty; see ErrNeedVersion.
+	ServerVersion string `json:"serverVersion,omitempty"`
+	// Progress, if set, is told how many bytes of the work are done.
+	Progress func(done, total int64) `json:"-"`
+}
+
+// Target is the one-member cluster that Restore makes.
+type Target struct {
+	// Dirs must not exist, though their parents must. They are created complete
+	// and synced, or not at all, and may be on different file systems.
+	Dirs     Dirs     `json:"dirs"`
+	Name     string   `json:"name"`
+	PeerURLs []string `json:"peerURLs"`
+	Token    string   `json:"token"`
+	// The new revision is the larger of RevisionFloor and the replayed revision,
+	// plus Bump. It is marked compacted.
+	RevisionFloor int64 `json:"revisionFloor"`
+	Bump          int64 `json:"bump"`
+	// QuotaBytes is the server's --quota-backend-bytes: 0 for etcd's default,
+	// negative for none. A database that raised NOSPACE or is near the quota is
+	// compacted and defragmented; live data beyond the quota is an error.
+	QuotaBytes int64 `json:"quotaBytes"`
+}
+
+// Salvage is what a replayed disk holds.
+type Salvage struct {
+	Last     Position `json:"last"`
+	Revision int64    `json:"revision"`
+	// Keys and Digest cover the live keys, as a Digest of them would.
+	Keys   int64  `json:"keys"`
+	Digest string `json:"digest"`
+	// Replayed counts the entries applied from the log, and Uncommitted those of
+	// them that lay past the stored commit index.
+	Replayed    int      `json:"replayed"`
+	Uncommitted int      `json:"uncommitted"`
+	Warnings    []string `json:"warnings,omitempty"`
+}
+
+// Restored describes the cluster that Restore made.
+type Restored struct {
+	Salvage   Salvage `json:"salvage"`
+	ClusterID uint64  `json:"clusterID"`
+	MemberID  uint64  `json:"memberID"`
+	// Revision is the one at which the server starts.
+	Revision int64 `json:"revision"`
+}
