@@ -1,0 +1,57 @@
+# docs/testing.md says what each target needs.
+
+export CGO_ENABLED := 0
+export RIG_HOME ?= /var/tmp/rig
+
+TOOLS ?= /var/tmp/tools
+LINTER := $(TOOLS)/bin/golangci-lint
+LINTER_VERSION := 2.12.2
+RIG := testdata/rig/rig
+# "./..." leaves testdata out.
+ALL_CODE := ./... ./testdata/e2e ./testdata/etcdtest
+
+# RUN picks tests of testdata/e2e by name. RIGS is how many systemd rigs are up at a time.
+RUN ?= .
+RIGS ?= 3
+ROOT_TEST := REQUORUM_ETCD_3_4=$(RIG_HOME)/cache/etcd/3.4 go test -count=1 -p 1
+# An interrupted test cannot take its own rig down.
+RIG_TEST := trap '$(RIG) purge e2e-' EXIT; trap 'exit 1' INT TERM; $(ROOT_TEST) -v -parallel $(RIGS) -run '$(RUN)' ./testdata/e2e
+
+.PHONY: build test vet lint linter rig e2e e2e-rig soak
+
+build:
+	go build -ldflags='-s -w' -o bin/requorum ./cmd/requorum
+
+test:
+	go test ./...
+
+vet:
+	go vet -tags e2e,soak $(ALL_CODE)
+
+lint: linter
+	$(LINTER) run $(ALL_CODE)
+
+linter: $(LINTER)
+
+$(LINTER):
+	if command -v micromamba >/dev/null; then \
+		micromamba create -y -q -p $(TOOLS) --override-channels -c conda-forge golangci-lint=$(LINTER_VERSION); \
+	else \
+		GOBIN=$(TOOLS)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINTER_VERSION); \
+	fi
+
+rig:
+	testdata/rig/packages openssh-server sudo
+	mkdir -p /run/sshd
+	$(RIG) prepare
+
+e2e: e2e-rig
+	$(ROOT_TEST) -tags e2e -timeout 20m -run '^TestE2E' ./...
+
+e2e-rig: build rig
+	$(RIG_TEST) -tags e2e -timeout 45m
+
+soak: build rig
+	$(RIG_TEST) -tags soak -timeout 3h
+	$(ROOT_TEST) -tags soak -timeout 3h ./...
+	REQUORUM_TRIALS=100 go test ./snapshot/... -run TestNoAcknowledgedWriteIsLost -count=1 -timeout 3h

@@ -1,0 +1,93 @@
+//go:build linux && e2e
+
+package e2e
+
+import (
+	"maps"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+)
+
+func TestKubeadm(t *testing.T) {
+	c := kubeadmCluster(t, "3.6")
+	c.populate()
+	bystander := c.startBystander("cp1")
+	checkWatchCompacted := c.openWatch("cp1")
+	c.loseAllBut("cp1")
+	oldCluster, oldWrites := c.endpointStatus("cp1").Header.ClusterID, maps.Clone(c.acknowledged)
+	configuration, survivor := c.list(listConfiguration, c.members...), c.list(listRunning, "cp1")
+
+	c.chapter("looking changes nothing", func() {
+		c.checkStatus("cp1", "quorum-lost")
+		c.recover("cp1", "--dry-run").ends(exitOK, "planned")
+		configuration.checkUnchanged()
+		survivor.checkUnchanged()
+	})
+
+	var fenced listing
+	c.chapter("recovers from the bastion", func() {
+		r := c.startRecovery("cp1")
+		r.at("done fence", func(string) { fenced = c.list(listData, "cp1") })
+		r.at("done guard-down", func(string) { c.checkGuard("cp1", "1") })
+		r.recoveredFrom("cp1")
+		checkWatchCompacted()
+		bystander.checkUnchanged()
+	})
+
+	c.chapter("a second recover does nothing", c.checkNothingToDo)
+
+	c.chapter("undo puts everything back", func() {
+		c.write("cp1")
+		dataAtStart := c.recordDataAtNextStart("cp1")
+		c.requorum("undo", "--host", "cp1", "--yes", "--accept-data-loss").exits(exitOK)
+		if diff := cmp.Diff(fenced.lines["cp1"], dataAtStart()); diff != "" {
+			c.Errorf("cp1's data (-fenced +undone):\n%s", diff)
+		}
+		configuration.checkUnchanged()
+		bystander.checkUnchanged()
+		c.await("the old member", "etcdctl", "cp1", "endpoint", "status")
+		if got := c.endpointStatus("cp1").Header.ClusterID; got != oldCluster {
+			c.Errorf("cp1 is in cluster %x, want %x", got, oldCluster)
+		}
+		c.acknowledged = oldWrites
+		c.checkKeys("cp1", "--consistency=s")
+	})
+
+	c.chapter("recovers on the survivor", func() {
+		c.recoverOn("ops", "cp1").recoveredFrom("cp1")
+		bystander.checkUnchanged()
+	})
+}
+
+func TestKubeadmFirstHostFoundsItsOwnCluster(t *testing.T) {
+	c := kubeadmCluster(t, "3.6")
+	c.populate()
+	c.loseAllButLast()
+	configuration, running := c.list(listConfiguration, c.members...), c.list(listRunning, "cp1", "cp3")
+
+	c.chapter("it is not called healthy", func() {
+		c.checkStatus("cp1", "unknown")
+		c.recover("cp1").refused("--host")
+		c.checkStatus("cp3", "split")
+		c.recover("cp3").refused("--survivor", "--accept-data-loss")
+		configuration.checkUnchanged()
+		running.checkUnchanged()
+	})
+
+	c.chapter("the real cluster comes back through a jump host", func() {
+		c.behindJumpHost(func(jump string) *run {
+			return c.recover("cp3", "--jump", jump, "--survivor", "cp3", "--accept-data-loss")
+		}).recoveredFrom("cp3")
+	})
+
+	// Last, because a kubelet may go on running the copy after it is removed.
+	c.chapter("a copy of the manifest is refused", func() {
+		c.sh("cp1", "cd "+manifests+"; cp etcd.yaml etcd.yaml.bak")
+		c.loseAllBut("cp1")
+		configuration := c.list(listConfiguration, c.members...)
+		c.recover("cp1").refused("etcd.yaml.bak")
+		configuration.checkUnchanged()
+		c.checkKeys("cp1", "--consistency=s")
+	})
+}

@@ -1,0 +1,26 @@
+//go:build linux && e2e
+
+package e2e
+
+import "testing"
+
+func TestSystemd(t *testing.T) {
+	for version, layout := range map[string]string{"3.4": "debian", "3.5": "flags", "3.6": "config", "3.7": "wal"} {
+		t.Run(version+"-"+layout, func(t *testing.T) {
+			systemdCluster(t, 3, version, layout).recoverAndReboot("cp1")
+		})
+	}
+}
+
+func TestFiveMembersWithThreeLost(t *testing.T) {
+	systemdCluster(t, 5, "3.6", "env").recoverAndReboot("cp1", "cp4")
+}
+
+func TestOnTheSurvivorAsRoot(t *testing.T) {
+	c := systemdCluster(t, 3, "3.7", "env")
+	for _, host := range c.members {
+		c.sh(host, "install -m 600 -D /home/ops/.ssh/authorized_keys /root/.ssh/authorized_keys")
+	}
+	c.crashAllAndKeep("cp2")
+	c.recoverOn("root", "cp2").recoveredFrom("cp2")
+}
