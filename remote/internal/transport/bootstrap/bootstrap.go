@@ -1,0 +1,231 @@
+// Package bootstrap turns a login into a stream to the agent, running as root.
+//
+// The host's side reports with lines that start with "requorum:". Everything else
+// before the agent's mark is a login shell's chatter.
+package bootstrap
+
+import (
+	"cmp"
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/requorum/requorum/remote/internal/transport/fault"
+)
+
+// Command is what the login shell runs. To mean the same in sh, fish and csh it
+// is plain words and single quotes, with no backslash, "!" or newline. The marks
+// are written in halves, so that a shell that echoes commands does not print them.
+const Command = `exec /bin/sh -c '` + elevate + `' requorum '` + loader + `'`
+
+const (
+	elevate = `export LC_ALL=C PATH="$PATH:/usr/bin:/bin"; [ "$(id -u)" = 0 ] && exec /bin/sh -c "$1"; ` +
+		`exec sudo -S -p "[$0-sudo-password]" -- /bin/sh -c "$1"`
+	// The shell's read takes no more than its line, which leaves stdin to the script.
+	loader = `echo; echo "requorum"":root $(uname -sm)"; ` +
+		`while read -r w s; do [ "$w" = requorum-script ] && eval "$(printf %b "$s")"; done`
+)
+
+//go:embed install.sh
+var installScript string
+
+var oneLine = strings.NewReplacer(`\`, `\\`, "\n", `\n`)
+
+// SudoArgs returns the arguments with which sudo starts a local agent.
+func SudoArgs(executable string) []string {
+	return []string{"-S", "-p", sudoPrompt, "--", executable, "agent"}
+}
+
+// ErrNoRoot marks a failure that another account might not have had.
+var ErrNoRoot = errors.New("the login did not become root")
+
+// Starter holds what the starts of one run share.
+type Starter struct {
+	Binaries  *Binaries
+	Passwords *Passwords
+	// StallTimeout ends a start that stands still. It must be long enough for sudo
+	// to wait out dead name servers, and for a slow link to drain.
+	StallTimeout time.Duration
+}
+
+// startup is one start in progress.
+type startup struct {
+	*Starter
+	stream   *stream
+	who      string // user@host
+	progress func(done, total int64)
+
+	tried  []string // sudo passwords
+	isRoot bool
+	binary *binary
+	stage  string
+
+	sent    chan int64    // bytes of the upload so far
+	writing chan struct{} // closed when the last write to stdin is over
+}
+
+// Start leads p, which runs Command or sudo with SudoArgs, up to the agent's
+// mark. It takes p over, on failure too. progress may be nil.
+func (st *Starter) Start(ctx context.Context, p Process, user, host string, progress func(done, total int64)) (io.ReadWriteCloser, error) {
+	s := &startup{
+		Starter: st, stream: newStream(p, host), who: user + "@" + host, progress: progress,
+		stage: "starting a shell as root", sent: make(chan int64), writing: make(chan struct{}),
+	}
+	close(s.writing)
+	if err := s.run(ctx); err != nil {
+		s.stream.end(false)
+		if !s.isRoot {
+			err = fault.Mark(ErrNoRoot, err)
+		}
+		return nil, err
+	}
+	return s.stream, nil
+}
+
+func (s *startup) run(ctx context.Context) error {
+	stall := time.NewTimer(s.StallTimeout)
+	defer stall.Stop()
+	announced := false
+	var written <-chan struct{}
+	for {
+		var err error
+		marks := s.stream.marks
+		if announced {
+			marks, written = nil, s.writing
+		}
+		select {
+		case <-written:
+			return nil
+		case mark, open := <-marks:
+			if !open {
+				return s.explainEnd()
+			}
+			announced = mark == agentMark
+			err = s.follow(mark)
+		case <-s.stream.prompts:
+			if !s.isRoot {
+				err = s.answerSudo(ctx)
+			}
+		case done := <-s.sent:
+			if s.progress != nil {
+				s.progress(done, s.binary.size)
+			}
+		case <-stall.C:
+			return fault.Refused("%s made no progress for %s while %s%s. Check the link, the host's load, and that the login scripts ask no questions",
+				s.stream.name, s.StallTimeout, s.stage, aside(s.stream.stderr.String()))
+		case <-ctx.Done():
+			return fault.Refused("gave up on %s while %s: %w", s.stream.name, s.stage, ctx.Err())
+		}
+		if err != nil {
+			return err
+		}
+		stall.Reset(s.StallTimeout)
+	}
+}
+
+func aside(s string) string {
+	if s == "" {
+		return ""
+	}
+	return " (" + s + ")"
+}
+
+// follow acts on one mark.
+func (s *startup) follow(mark string) error {
+	word, detail, _ := strings.Cut(mark, " ")
+	switch {
+	case word == agentMark:
+		s.becameRoot()
+	case word == "root" && !s.isRoot:
+		s.becameRoot()
+		s.stream.stderr.Reset()
+		return s.sendScript(platformOf(detail))
+	case s.binary == nil: // chatter that looks like a mark
+	case word == "send":
+		s.stage = "receiving the agent"
+		s.send(s.upload)
+	case word == "starting":
+		s.stage = "starting the agent"
+	case word == "nowhere":
+		return fault.Refused("%s has no place for the agent: %s. Free %d MiB in one of these, or remount one with exec",
+			s.stream.name, detail, s.binary.size>>20+129)
+	case word == "unfit":
+		advice := "Check that it is a build of requorum for this host (--agent-binary)"
+		if s.binary.dynamic {
+			advice = "It is dynamically linked: build it with CGO_ENABLED=0"
+		}
+		return fault.Refused("the copy of %s does not start on %s, or fails its hash check%s. %s",
+			s.binary.path, s.stream.name, aside(s.stream.lastWords()), advice)
+	}
+	return nil
+}
+
+func (s *startup) becameRoot() {
+	if !s.isRoot && len(s.tried) > 0 {
+		s.Passwords.worked(s.who, s.tried[len(s.tried)-1])
+	}
+	s.isRoot = true
+}
+
+func (s *startup) sendScript(platform string) (err error) {
+	if s.binary, err = s.Binaries.pick(platform); err != nil {
+		return fault.Refused("%s is %s, but %w. Name a build for it with --agent-binary", s.stream.name, platform, err)
+	}
+	sum, err := s.binary.sum()
+	if err != nil {
+		return fault.Refused("cannot read %s: %w. Name another copy with --agent-binary", s.binary.path, err)
+	}
+	s.stage = "looking for a place for the agent"
+	s.send(func(w io.Writer) {
+		_, _ = fmt.Fprintf(w, "requorum-script sum=%s size=%d; %s\n", sum, s.binary.size, oneLine.Replace(installScript))
+	})
+	return nil
+}
+
+// send queues a write to stdin. A failed write needs no report of its own: the
+// process has ended, and that is explained when its output ends.
+func (s *startup) send(write func(io.Writer)) {
+	previous, done := s.writing, make(chan struct{})
+	s.writing = done
+	go func() {
+		defer close(done)
+		<-previous
+		write(s.stream.process.Stdin)
+	}()
+}
+
+func (s *startup) upload(w io.Writer) {
+	const chunk = 128 << 10
+	buf := make([]byte, chunk)
+	for done := int64(0); done < s.binary.size; {
+		part := buf[:min(chunk, s.binary.size-done)]
+		if _, err := s.binary.file.ReadAt(part, done); err != nil {
+			_ = s.stream.process.Stdin.Close()
+			return
+		}
+		if _, err := w.Write(part); err != nil {
+			return
+		}
+		done += int64(len(part))
+		select {
+		case s.sent <- done:
+		case <-s.stream.gone:
+			return
+		}
+	}
+}
+
+func (s *startup) explainEnd() error {
+	said := s.stream.lastWords()
+	if cut := s.stream.awaitExit() && errors.Is(s.stream.exitErr, ErrCut); !s.isRoot && !cut {
+		if chatter := s.stream.chatter.String(); chatter != "" && s.stream.stderr.String() == "" {
+			said = strings.TrimPrefix(said+"; "+chatter, "; ")
+		}
+		return s.explainNoRoot(cmp.Or(said, "it ended without a word"))
+	}
+	return fault.Refused("the session on %s ended while %s%s. Try again, and look in the host's logs if it recurs", s.stream.name, s.stage, aside(said))
+}

@@ -1,0 +1,157 @@
+package link
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+
+	"github.com/requorum/requorum/remote/internal/transport/fault"
+	"github.com/requorum/requorum/remote/internal/transport/hostkeys"
+	"github.com/requorum/requorum/remote/internal/transport/sshconfig"
+	"github.com/requorum/requorum/remote/internal/transport/text"
+)
+
+// jump is a connection to a jump host, made once for all the hosts behind it.
+type jump struct {
+	passwords bool
+	ready     chan struct{} // closed once the rest is set
+	client    *Client
+	err       error
+	abandoned bool // the dial that began it was cancelled
+}
+
+func (c *Connector) jumpClient(ctx context.Context, h *sshconfig.Host, passwords bool) (*Client, error) {
+	key := h.Account.Name + " " + h.User + "@" + h.Path()
+	for {
+		c.mu.Lock()
+		j := c.jumps[key]
+		if j == nil || j.client != nil && j.client.isClosed() {
+			j = &jump{passwords: passwords, ready: make(chan struct{})}
+			c.jumps[key] = j
+			c.mu.Unlock()
+			return c.connectJump(ctx, key, j, h)
+		}
+		c.mu.Unlock()
+		select {
+		case <-j.ready:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+		if j.err == nil || !j.abandoned && j.passwords == passwords {
+			return j.client, j.err
+		}
+	}
+}
+
+func (c *Connector) connectJump(ctx context.Context, key string, j *jump, h *sshconfig.Host) (*Client, error) {
+	defer close(j.ready)
+	client, err := c.connect(ctx, h, j.passwords, jumpAdvice)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err == nil && c.closed {
+		_ = client.Close()
+		client, err = nil, net.ErrClosed
+	}
+	j.client, j.err, j.abandoned = client, err, ctx.Err() != nil
+	if err != nil {
+		delete(c.jumps, key)
+	}
+	return client, err
+}
+
+// Close ends the connections to jump hosts, and so all that run through them.
+func (c *Connector) Close() {
+	c.mu.Lock()
+	c.closed = true
+	var clients []*Client
+	for _, j := range c.jumps {
+		if j.client != nil {
+			clients = append(clients, j.client)
+		}
+	}
+	c.mu.Unlock()
+	for _, client := range clients {
+		_ = client.Close()
+	}
+}
+
+// jumpFailed keeps err's message but not its kind: a dead jump host must not make
+// the host behind it look dead.
+func jumpFailed(via *sshconfig.Host, err error) error {
+	if errors.Is(err, ErrRoute) {
+		return err
+	}
+	failure := fault.Mark(ErrRoute, fault.Refused("jump host %s failed, so nothing is known of the hosts behind it: %s", via.Alias, err.Error()))
+	for _, kind := range []error{ErrLogin, ErrWantsPassword, hostkeys.ErrDistrusted} {
+		if errors.Is(err, kind) {
+			failure = fault.Mark(kind, failure)
+		}
+	}
+	return failure
+}
+
+var errJumpLost = errors.New("the connection to it was lost. Check it, and try again")
+
+// tunnel opens a connection to h from its jump host.
+func tunnel(ctx context.Context, via *Client, h *sshconfig.Host) (net.Conn, error) {
+	dialCtx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go func() {
+		// The wait starts when the jump host has answered a ping. So neither its own
+		// death nor a queue of uploads is held against the host behind it.
+		if via.ping() == nil {
+			select {
+			case <-time.After(connectTimeout(h)):
+			case <-dialCtx.Done():
+			}
+		}
+		cancel()
+	}()
+	conn, err := via.DialContext(dialCtx, "tcp", h.Address())
+	var rejected *ssh.OpenChannelError
+	switch {
+	case err == nil:
+		return detach(conn), nil
+	case errors.As(err, &rejected) && rejected.Reason == ssh.ConnectionFailed:
+		return nil, fault.Unreachable("%s does not answer from jump host %s (%s). Check that the host is up and its address is right",
+			label(h), h.Via.Alias, text.OneLine(rejected.Message))
+	case rejected != nil:
+		return nil, jumpFailed(h.Via, fault.Refused("it does not forward to %s (%s). Check AllowTcpForwarding and PermitOpen there",
+			h.Address(), text.OneLine(rejected.Message)))
+	case !via.answers(ctx):
+		return nil, jumpFailed(h.Via, errJumpLost)
+	}
+	return nil, fault.Unreachable("%s does not answer from jump host %s within %s. Check that the host is up, or raise ConnectTimeout",
+		label(h), h.Via.Alias, connectTimeout(h))
+}
+
+// answers waits for a reply to a ping. Keep-alives bound the wait.
+func (c *Client) answers(ctx context.Context) bool {
+	result := make(chan error, 1)
+	go func() { result <- c.ping() }()
+	select {
+	case err := <-result:
+		return err == nil
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// detach returns a connection whose Close takes effect at once. A forwarded
+// channel's own Close only asks the jump host, and reads block until it agrees.
+func detach(channel net.Conn) net.Conn {
+	ours, theirs := net.Pipe()
+	go func() {
+		_, _ = io.Copy(theirs, channel)
+		_ = theirs.Close()
+	}()
+	go func() {
+		_, _ = io.CopyBuffer(channel, theirs, make([]byte, 64<<10))
+		_ = channel.Close()
+	}()
+	return ours
+}

@@ -1,0 +1,86 @@
+package link
+
+import (
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"regexp"
+	"syscall"
+	"time"
+
+	"github.com/requorum/requorum/remote/internal/transport/fault"
+	"github.com/requorum/requorum/remote/internal/transport/sshconfig"
+	"github.com/requorum/requorum/remote/internal/transport/text"
+)
+
+// proxy is a running ProxyCommand.
+type proxy struct {
+	net.Conn
+	cmd    *exec.Cmd
+	stderr text.Tail
+	exited chan struct{}
+}
+
+func startProxy(h *sshconfig.Host) (*proxy, error) {
+	// The command must outlive Ctrl-C, so that a run can stop at a safe point, yet
+	// stay in the foreground, where it may prompt.
+	cmd := exec.Command("/bin/sh", "-c", "trap '' INT; exec "+h.ProxyCommand)
+	if a := h.Account; a.UID != os.Geteuid() {
+		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: uint32(a.UID), Gid: uint32(a.GID)}}
+		cmd.Env = append(os.Environ(), "HOME="+a.Home, "USER="+a.Name, "LOGNAME="+a.Name)
+	}
+	ours, theirs := net.Pipe()
+	p := &proxy{Conn: ours, cmd: cmd, exited: make(chan struct{})}
+	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = theirs, &p.stderr, time.Second
+	stdin, err := cmd.StdinPipe()
+	if err == nil {
+		err = cmd.Start()
+	}
+	if err != nil {
+		return nil, fault.Mark(ErrRoute, fault.Refused("cannot start the ProxyCommand for %s: %w. Mend it in the ssh config", h.Alias, err))
+	}
+	go func() {
+		_, _ = io.Copy(stdin, theirs)
+		_ = stdin.Close()
+		_, _ = io.Copy(io.Discard, theirs)
+	}()
+	go func() {
+		_ = cmd.Wait()
+		close(p.exited)
+		_ = theirs.Close()
+	}()
+	return p, nil
+}
+
+func (p *proxy) Close() error {
+	_ = p.Conn.Close()
+	_ = p.cmd.Process.Signal(syscall.SIGHUP)
+	select {
+	case <-p.exited:
+	case <-time.After(time.Second):
+		_ = p.cmd.Process.Kill()
+	}
+	return nil
+}
+
+var (
+	// What ssh -W, nc and socat say when the far end is down.
+	targetDown = regexp.MustCompile(`(?i)connect failed|connection refused|no route to host|timed out|is unreachable|name or service not known`)
+	// What they say when the machine in between is the trouble.
+	proxyDown = regexp.MustCompile(`(?i)\bssh: |permission denied|host key verification|prohibited|banner exchange|proxy`)
+)
+
+// explain judges a command that ended, or was ended, before a server spoke.
+func (p *proxy) explain(h *sshconfig.Host, timedOut bool) error {
+	said := p.stderr.String()
+	switch {
+	case timedOut && !proxyDown.MatchString(said):
+		return fault.Unreachable("%s did not answer through its ProxyCommand in time. Check that the host is up, or raise ConnectTimeout", h.Alias)
+	case said == "":
+		return fault.Unreachable("the ProxyCommand for %s ended with no answer from the host. Check that the host is up", h.Alias)
+	case targetDown.MatchString(said) && !proxyDown.MatchString(said):
+		return fault.Unreachable("%s does not answer through its ProxyCommand (%s). Check that the host is up", h.Alias, said)
+	}
+	return fault.Mark(ErrRoute, fault.Refused("the ProxyCommand for %s failed (%s), so nothing is known of the host. Make ssh %s work first", h.Alias, said, h.Alias))
+}
