@@ -1,6 +1,16 @@
 package manifests
 
-import "time"
+import (
+	"bytes"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/requorum/requorum/manifests/internal/hostfs"
+)
 
 // Certificate is the public part of a certificate file.
 type Certificate struct {
@@ -31,4 +41,100 @@ type CertificateProblem struct {
 	Expired bool   `json:"expired,omitempty"`
 	// Text names the file, the cause and the fix.
 	Text string `json:"text"`
+}
+
+// ReadCertificates reads the TLS files that a member uses. Private keys are
+// read only to see that they match.
+func ReadCertificates(s Search, e Etcd) Certificates {
+	r := certificateReader{fsys: s.files()}
+	var c Certificates
+	if anyTLS(slices.Concat(e.ListenClientURLs, e.ClientURLs)) {
+		c.Server, c.ClientCAs = r.pair(e.Client.Cert, e.Client.Key), r.authorities(e.Client.CA)
+	}
+	if anyTLS(slices.Concat(e.ListenPeerURLs, e.PeerURLs)) {
+		c.Peer, c.PeerCAs = r.pair(e.Peer.Cert, e.Peer.Key), r.authorities(e.Peer.CA)
+		c.PeerDial = r.pair(e.Peer.DialCert, e.Peer.DialKey)
+	}
+	c.Problems = r.problems
+	return c
+}
+
+type certificateReader struct {
+	fsys     *hostfs.FS
+	problems []string
+}
+
+func (r *certificateReader) report(problem string) {
+	if !slices.Contains(r.problems, problem) {
+		r.problems = append(r.problems, problem)
+	}
+}
+
+func (r *certificateReader) chain(file string) []*x509.Certificate {
+	if file == "" {
+		return nil
+	}
+	chain, err := readChain(r.fsys, file)
+	if err != nil {
+		r.report(fmt.Sprintf("%v; restore the file, or issue it again", err))
+	}
+	return chain
+}
+
+func (r *certificateReader) authorities(file string) [][]byte { return toDER(r.chain(file)) }
+
+func (r *certificateReader) pair(certFile, keyFile string) *Certificate {
+	chain := r.chain(certFile)
+	if chain == nil {
+		return nil
+	}
+	leaf := chain[0]
+	if keyFile != "" {
+		if key, err := r.fsys.Read(keyFile); err != nil {
+			r.report(fmt.Sprintf("%v; restore the key, or issue %s again", err, certFile))
+		} else if _, err := tls.X509KeyPair(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: leaf.Raw}), key); err != nil {
+			r.report(fmt.Sprintf("%s does not match %s, or is not a plain PEM key; restore the key, or issue the pair again", keyFile, certFile))
+		}
+	}
+	return &Certificate{Path: certFile, CommonName: leaf.Subject.CommonName, NotBefore: leaf.NotBefore, NotAfter: leaf.NotAfter, Chain: toDER(chain)}
+}
+
+// readChain returns the certificates in a PEM file, and leaves out any key beside them.
+func readChain(fsys *hostfs.FS, file string) ([]*x509.Certificate, error) {
+	data, err := fsys.Read(file)
+	if err != nil {
+		return nil, err
+	}
+	var chain []*x509.Certificate
+	for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {
+		if block.Type != "CERTIFICATE" {
+			continue
+		}
+		cert, err := x509.ParseCertificate(block.Bytes)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", file, err)
+		}
+		chain = append(chain, cert)
+	}
+	switch {
+	case chain != nil:
+		return chain, nil
+	case bytes.HasPrefix(data, []byte("\uFEFF")):
+		return nil, fmt.Errorf("%s starts with a byte order mark, which hides its certificate from etcd", file)
+	}
+	return nil, fmt.Errorf("%s holds no PEM certificate", file)
+}
+
+func toDER(chain []*x509.Certificate) [][]byte {
+	var der [][]byte
+	for _, cert := range chain {
+		der = append(der, cert.Raw)
+	}
+	return der
+}
+
+// allows reports whether a certificate may be used for a purpose. One that names none may be used for any.
+func allows(cert *x509.Certificate, usage x509.ExtKeyUsage) bool {
+	return len(cert.ExtKeyUsage)+len(cert.UnknownExtKeyUsage) == 0 ||
+		slices.Contains(cert.ExtKeyUsage, usage) || slices.Contains(cert.ExtKeyUsage, x509.ExtKeyUsageAny)
 }

@@ -1,0 +1,219 @@
+package manifests
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/url"
+	"path"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/requorum/requorum/manifests/internal/hostfs"
+	"github.com/requorum/requorum/manifests/internal/launch"
+	"github.com/requorum/requorum/manifests/internal/settings"
+)
+
+const (
+	defaultQuotaBytes = 2 << 30
+	defaultPeerURL    = "http://localhost:2380"
+	defaultClientURL  = "http://localhost:2379"
+)
+
+// member is an etcd together with what it was read from.
+type member struct {
+	Etcd
+	settings *settings.Settings
+	command  launch.Command
+}
+
+// FromConfigFile describes an etcd that is started with --config-file=path.
+// Relative paths are taken from the current directory, as such a child would take them.
+func FromConfigFile(path string) (Etcd, error) {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return Etcd{}, err
+	}
+	m, err := processMember(hostfs.New("", nil), path)
+	if err != nil {
+		return Etcd{}, err
+	}
+	return m.Etcd, nil
+}
+
+func processMember(fsys *hostfs.FS, file string) (*member, error) {
+	s, err := settings.FromFile(fsys, file)
+	if err != nil {
+		return nil, err
+	}
+	m := &member{Etcd: Etcd{Service: Service{Kind: Process, Path: file}, Files: []string{file}}, settings: s}
+	m.command.HostPath = func(name string) string {
+		absolute, _ := filepath.Abs(name) // "" is reported as a path that the host lacks
+		return absolute
+	}
+	return m, m.interpret()
+}
+
+// readMember fills in e from the command that starts it.
+func readMember(fsys *hostfs.FS, e Etcd, command launch.Command) (*member, error) {
+	s, err := settings.Read(fsys, command)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", e.Service.Path, err)
+	}
+	if s.ConfigFile != "" {
+		e.Files = []string{s.ConfigFile}
+	}
+	m := &member{e, s, command}
+	return m, m.interpret()
+}
+
+// reader turns settings into typed values, and keeps the first fault.
+type reader struct {
+	*member
+	err error
+}
+
+func (m *member) interpret() error {
+	r := &reader{member: m}
+	m.Name = cmp.Or(r.text("name"), "default")
+	r.directories()
+	m.ListenPeerURLs = r.urls("listen-peer-urls", defaultPeerURL)
+	m.PeerURLs = r.urls("initial-advertise-peer-urls", defaultPeerURL)
+	m.ListenClientURLs = r.urls("listen-client-urls", defaultClientURL)
+	m.ClientURLs = r.urls("advertise-client-urls", defaultClientURL)
+	m.InitialCluster = parseCluster(r.text("initial-cluster"))
+	if m.InitialCluster == nil && m.discoverySetting() == "" {
+		m.InitialCluster = []Peer{{Name: m.Name, URLs: m.PeerURLs}}
+	}
+	m.InitialClusterState = cmp.Or(r.text("initial-cluster-state"), "new")
+	m.ForceNewCluster = r.on("force-new-cluster")
+	m.QuotaBytes = cmp.Or(r.number("quota-backend-bytes"), defaultQuotaBytes)
+	m.Client, m.Peer = r.tls(""), r.tls("peer-")
+	m.Peer.DialCert, m.Peer.DialKey = r.file("peer-client-cert-file"), r.file("peer-client-key-file")
+	if r.err != nil {
+		return fmt.Errorf("%s: %w", cmp.Or(m.settings.ConfigFile, m.Service.Unit, m.Service.Path), r.err)
+	}
+	return nil
+}
+
+// discoverySetting returns a setting that makes etcd look its peers up, or "".
+func (m *member) discoverySetting() string {
+	for _, name := range discoverySettings {
+		if m.settings.Values[name] != "" {
+			return name
+		}
+	}
+	return ""
+}
+
+func (r *reader) fail(err error) { r.err = cmp.Or(r.err, err) }
+
+func (r *reader) text(name string) string {
+	value := r.settings.Values[name]
+	if strings.Contains(value, launch.Unknown) {
+		r.fail(fmt.Errorf("%w: %s depends on a valueFrom, which only the kubelet knows; write the value out", ErrUnsupported, name))
+	}
+	return value
+}
+
+func (r *reader) on(name string) bool {
+	on, err := r.settings.Bool(name)
+	r.fail(err)
+	return on
+}
+
+func (r *reader) number(name string) int64 {
+	value := cmp.Or(r.text(name), "0")
+	n, err := strconv.ParseInt(value, 0, 64)
+	if err != nil && r.settings.ConfigFile != "" {
+		// Templates print large numbers as 8e+09, and etcd takes that from a file.
+		if f, err := strconv.ParseFloat(value, 64); err == nil && f == float64(int64(f)) {
+			return int64(f)
+		}
+	}
+	if err != nil {
+		r.fail(fmt.Errorf("%s is %q, but must be a whole number", name, value))
+	}
+	return n
+}
+
+func (r *reader) file(name string) string {
+	if value := r.text(name); value != "" {
+		return r.command.HostPath(value)
+	}
+	return ""
+}
+
+func (r *reader) directories() {
+	dataDir := cmp.Or(r.text("data-dir"), r.Name+".etcd")
+	walDir := cmp.Or(r.text("wal-dir"), path.Join(dataDir, "member/wal"))
+	r.DataDir, r.WALDir = r.command.HostPath(dataDir), r.command.HostPath(walDir)
+	const advice = "is not on a hostPath volume, so its data is not kept on the host; mount it from one"
+	switch {
+	case r.DataDir == "":
+		r.fail(fmt.Errorf("the data directory %q %s", dataDir, advice))
+	case r.WALDir == "":
+		r.fail(fmt.Errorf("the WAL directory %q %s", walDir, advice))
+	case r.command.HostPath(path.Join(dataDir, "member/snap")) != path.Join(r.DataDir, "member/snap"):
+		r.fail(fmt.Errorf("%w: another volume is mounted inside the data directory %q; mount it as one", ErrUnsupported, dataDir))
+	case r.WALDir == path.Join(r.DataDir, "member/wal"):
+		r.WALDir = ""
+	}
+}
+
+func (r *reader) urls(name, fallback string) []string {
+	var urls []string
+	for raw := range strings.SplitSeq(cmp.Or(r.text(name), fallback), ",") {
+		raw = strings.TrimSpace(raw)
+		if err := checkURL(raw); err != nil {
+			r.fail(fmt.Errorf("%s: %w", name, err))
+		}
+		urls = append(urls, raw)
+	}
+	return urls
+}
+
+func checkURL(raw string) error {
+	u, err := url.Parse(raw)
+	switch {
+	case err != nil:
+	case u.User != nil:
+		return errors.New("a URL holds a user name; remove it")
+	case u.Scheme == "unix" || u.Scheme == "unixs":
+		return nil
+	case (u.Scheme == "http" || u.Scheme == "https") && u.Port() != "" && u.Path == "":
+		return nil
+	}
+	return fmt.Errorf("%q is not a URL like https://host:port", raw)
+}
+
+func (r *reader) tls(prefix string) TLS {
+	hasPair := r.text(prefix+"cert-file") != "" || r.text(prefix+"key-file") != ""
+	t := TLS{
+		CA: r.file(prefix + "trusted-ca-file"), Cert: r.file(prefix + "cert-file"), Key: r.file(prefix + "key-file"),
+		RequireClientCert: r.on(prefix+"client-cert-auth") || r.text(prefix+"trusted-ca-file") != "",
+	}
+	if r.on(prefix+"auto-tls") && !hasPair {
+		return TLS{Auto: true} // etcd replaces all the rest
+	}
+	return t
+}
+
+func parseCluster(s string) []Peer {
+	var cluster []Peer
+	index := map[string]int{}
+	for entry := range strings.SplitSeq(s, ",") {
+		name, address, _ := strings.Cut(entry, "=")
+		if name = strings.TrimSpace(name); name == "" {
+			continue
+		}
+		if _, seen := index[name]; !seen {
+			index[name] = len(cluster)
+			cluster = append(cluster, Peer{Name: name})
+		}
+		peer := &cluster[index[name]]
+		peer.URLs = append(peer.URLs, strings.TrimSpace(address))
+	}
+	return cluster
+}

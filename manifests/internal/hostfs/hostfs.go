@@ -1,0 +1,210 @@
+// Package hostfs reads a host's files below a root, with parked files back in
+// their places and pending edits laid over them.
+package hostfs
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"syscall"
+)
+
+const (
+	// MaxFileBytes limits every file that is read whole.
+	MaxFileBytes = 1 << 20
+	maxLinks     = 40
+)
+
+// FS is a read-only view of a host. All its paths are absolute host paths.
+type FS struct {
+	root    string
+	parked  map[string]string
+	pending map[string][]byte
+	dirs    map[string]string
+}
+
+// New returns a view of the files below root. parked maps a file's original
+// path to where it lies now.
+func New(root string, parked map[string]string) *FS {
+	f := &FS{root: root, pending: map[string][]byte{}, dirs: map[string]string{}}
+	places := map[string]string{}
+	for original, now := range parked {
+		// A move may be recorded before it is made, or after it was reversed.
+		if now = f.inRealDir(now); f.lexists(now) {
+			places[f.inRealDir(original)] = now
+		}
+	}
+	f.parked = places
+	return f
+}
+
+func (f *FS) lexists(resolved string) bool {
+	_, err := os.Lstat(f.root + resolved)
+	return !Missing(err)
+}
+
+func (f *FS) onDisk(resolved string) string {
+	if now, ok := f.parked[resolved]; ok {
+		return f.root + now
+	}
+	return f.root + resolved
+}
+
+func (f *FS) inRealDir(name string) string {
+	dir, base := path.Split(path.Clean("/" + name))
+	if _, ok := f.dirs[dir]; !ok {
+		f.dirs[dir] = f.walk("/", dir)
+	}
+	return path.Join(f.dirs[dir], base)
+}
+
+// walk follows links by hand, so that an absolute one stays below the root.
+func (f *FS) walk(from, name string) string {
+	parts := strings.Split(name, "/")
+	for links := 0; len(parts) > 0; {
+		next := path.Join(from, parts[0])
+		parts = parts[1:]
+		target, err := os.Readlink(f.onDisk(next))
+		if err != nil || next == "/" || links == maxLinks {
+			from = next
+			continue
+		}
+		links++
+		if path.IsAbs(target) {
+			from = "/"
+		}
+		parts = append(strings.Split(target, "/"), parts...)
+	}
+	return from
+}
+
+// Resolve returns name with every symbolic link followed.
+func (f *FS) Resolve(name string) string { return f.walk(path.Split(f.inRealDir(name))) }
+
+// Follow returns name, or the file that it leads to when it is itself a link.
+func (f *FS) Follow(name string) string {
+	if resolved := f.Resolve(name); resolved != f.inRealDir(name) {
+		return resolved
+	}
+	return name
+}
+
+// Lay makes later reads of name return content. Nothing is written.
+func (f *FS) Lay(name string, content []byte) { f.pending[f.Resolve(name)] = content }
+
+// Read returns a regular file of at most MaxFileBytes.
+func (f *FS) Read(name string) ([]byte, error) {
+	data, err := f.Head(name, MaxFileBytes+1)
+	if len(data) > MaxFileBytes {
+		return nil, fmt.Errorf("%s is larger than the limit of 1 MiB", name)
+	}
+	return data, err
+}
+
+// Head returns at most the first n bytes of a regular file.
+func (f *FS) Head(name string, n int) ([]byte, error) {
+	resolved := f.Resolve(name)
+	if data, ok := f.pending[resolved]; ok || resolved == os.DevNull {
+		return data[:min(n, len(data))], nil
+	}
+	// Opening a pipe or a device could block, or have effects.
+	info, err := os.Stat(f.onDisk(resolved))
+	if err != nil {
+		return nil, named(name, err)
+	}
+	if !info.Mode().IsRegular() {
+		return nil, fmt.Errorf("%s is not a regular file", name)
+	}
+	file, err := os.Open(f.onDisk(resolved))
+	if err != nil {
+		return nil, named(name, err)
+	}
+	defer func() { _ = file.Close() }()
+	data, err := io.ReadAll(io.LimitReader(file, int64(n)))
+	return data, named(name, err)
+}
+
+// IsFile reports whether name leads to a regular file.
+func (f *FS) IsFile(name string) bool {
+	info, err := os.Stat(f.onDisk(f.Resolve(name)))
+	return err == nil && info.Mode().IsRegular()
+}
+
+// IsDir reports whether name leads to a directory.
+func (f *FS) IsDir(name string) bool {
+	info, err := os.Stat(f.onDisk(f.Resolve(name)))
+	return err == nil && info.IsDir()
+}
+
+// List returns the sorted names in a directory, and none for a missing one.
+func (f *FS) List(dir string) ([]string, error) {
+	resolved := f.Resolve(dir)
+	entries, err := os.ReadDir(f.root + resolved)
+	if err != nil && !Missing(err) {
+		return nil, named(dir, err)
+	}
+	var names []string
+	for _, entry := range entries {
+		names = append(names, entry.Name())
+	}
+	add := func(file string) {
+		if rest, ok := strings.CutPrefix(file, strings.TrimSuffix(resolved, "/")+"/"); ok {
+			name, _, _ := strings.Cut(rest, "/")
+			names = append(names, name)
+		}
+	}
+	for file := range f.parked {
+		add(file)
+	}
+	for file := range f.pending {
+		add(file)
+	}
+	slices.Sort(names)
+	return slices.Compact(names), nil
+}
+
+// Glob expands a pattern as a shell does. One without wildcards is returned as it is.
+func (f *FS) Glob(pattern string) []string {
+	pattern = path.Clean("/" + pattern)
+	if !strings.ContainsAny(pattern, "*?[") {
+		return []string{pattern}
+	}
+	var matches []string
+	base := path.Base(pattern)
+	for _, dir := range f.Glob(path.Dir(pattern)) {
+		names, _ := f.List(dir)
+		for _, name := range names {
+			if ok, _ := path.Match(base, name); ok && (name[0] != '.' || base[0] == '.') {
+				matches = append(matches, path.Join(dir, name))
+			}
+		}
+	}
+	return matches
+}
+
+// Hostname returns the host's name.
+func (f *FS) Hostname() (string, error) {
+	if f.root == "" {
+		return os.Hostname()
+	}
+	data, err := f.Read("/etc/hostname")
+	return strings.TrimSpace(string(data)), err
+}
+
+// Missing reports whether err says that there is no such file.
+func Missing(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
+}
+
+// named keeps the root and the parking place out of an error.
+func named(name string, err error) error {
+	if failure, ok := errors.AsType[*fs.PathError](err); ok {
+		return &fs.PathError{Op: "read", Path: name, Err: failure.Err}
+	}
+	return err
+}

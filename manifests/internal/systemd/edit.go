@@ -1,0 +1,189 @@
+package systemd
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/requorum/requorum/manifests/internal/text"
+)
+
+// editor changes a unit's own files in place. What a vendor's or a shared file
+// says is overridden in a drop-in instead.
+type editor struct{ *Unit }
+
+// overridePath is named to sort after other drop-ins.
+func (u *Unit) overridePath() string {
+	return path.Join(adminDir, u.Name+".d", "zz-initial-cluster.conf")
+}
+
+func (e editor) override(lines ...string) text.Edit {
+	for _, src := range e.sources {
+		if src.Path == e.overridePath() {
+			if last := strings.LastIndex(src.Text, "\n["); last < 0 && strings.HasPrefix(src.Text, "[Service]") {
+				return src.AppendLines(lines...)
+			}
+			return src.AppendLines(append([]string{"[Service]"}, lines...)...)
+		}
+	}
+	return (&text.File{Path: e.overridePath()}).AppendLines(append([]string{"[Service]"}, lines...)...)
+}
+
+// copyCommand repeats ExecStart= in the drop-in, where the next step can edit it.
+func (e editor) copyCommand() (text.Edit, error) {
+	if e.exec.file.Path != e.Path && path.Base(e.exec.file.Path) >= path.Base(e.overridePath()) {
+		return text.Edit{}, fmt.Errorf("%s cannot be overridden; move its ExecStart= to a drop-in under %s", e.exec.where(), adminDir)
+	}
+	command := e.exec.file.Slice(e.exec.span(text.Span{End: len(e.exec.value)}))
+	return e.override("ExecStart=", "ExecStart="+strings.ReplaceAll(command, "\r\n", "\n")), nil
+}
+
+func (e editor) escapeArg(value string) string {
+	if e.expands {
+		value = strings.ReplaceAll(value, "$", "$$")
+	}
+	return strings.ReplaceAll(value, "%", "%%")
+}
+
+func (e editor) SetArg(i int, value string) (text.Edit, error) {
+	from := e.origins[i]
+	if from.variable != "" {
+		old := e.Env[from.variable]
+		return e.splice(from.variable, from.span, quoteWord(value, old[from.span.Start:from.span.End]))
+	}
+	if !e.exec.file.editable {
+		return e.copyCommand()
+	}
+	span := e.exec.span(e.words[from.word].Span)
+	return e.exec.file.Replace(span, quoteWord(e.escapeArg(value), e.exec.file.Slice(span))), nil
+}
+
+func (e editor) RemoveArg(i int) (text.Edit, error) {
+	from := e.origins[i]
+	if from.variable != "" {
+		return e.splice(from.variable, from.span, "")
+	}
+	if !e.exec.file.editable {
+		return e.copyCommand()
+	}
+	return removeWord(e.exec, e.words, from.word), nil
+}
+
+// gap returns what lies between a word and the one before it, unless that holds a comment.
+func gap(d directive, words []word, i int) (text.Span, bool) {
+	if i == 0 {
+		return text.Span{}, false
+	}
+	span := text.Span{Start: d.span(words[i-1].Span).End, End: d.span(words[i].Span).Start}
+	return span, !strings.ContainsAny(d.file.Slice(span), "#;")
+}
+
+func removeWord(d directive, words []word, i int) text.Edit {
+	span := d.span(words[i].Span)
+	if len(words) == 1 {
+		return d.file.RemoveLines(d.lines) // left empty, the directive would reset earlier ones
+	}
+	if before, ok := gap(d, words, i); ok {
+		span.Start = before.Start
+	} else if i+1 < len(words) {
+		if after, ok := gap(d, words, i+1); ok {
+			span.End = after.End
+		}
+	}
+	return d.file.Replace(span, "")
+}
+
+func (e editor) AppendArg(value string) (text.Edit, error) {
+	if last := e.origins[len(e.origins)-1]; last.variable != "" {
+		return e.splice(last.variable, text.Span{Start: last.span.End, End: last.span.End}, " "+quoteWord(value, ""))
+	}
+	if !e.exec.file.editable {
+		return e.copyCommand()
+	}
+	separator := " "
+	for i, w := range e.words {
+		if before, ok := gap(e.exec, e.words, i); ok && strings.HasPrefix(w.value, "-") {
+			separator = e.exec.file.Slice(before)
+		}
+	}
+	end := e.exec.span(e.words[len(e.words)-1].Span).End
+	return e.exec.file.Insert(end, separator+quoteWord(e.escapeArg(value), "")), nil
+}
+
+// splice replaces a part of a variable's value. Where that part is written
+// plainly in an environment file, the rest keeps its line breaks.
+func (e editor) splice(name string, part text.Span, with string) (text.Edit, error) {
+	v := e.variables[name]
+	value := v.value[:part.Start] + with + v.value[part.End:]
+	if v.file != nil && v.file.editable && v.directive == nil {
+		raw := v.file.Slice(v.span)
+		// The text before the part tells it from others that look the same.
+		for _, at := range []int{strings.Index(raw, v.value[part.Start:part.End]), strings.LastIndex(raw, v.value[part.Start:part.End]), len(raw) - 1} {
+			end := at + part.End - part.Start
+			if at < 0 || end > len(raw) || !bare.MatchString(strings.TrimSpace(with)) {
+				continue
+			}
+			edited := raw[:at] + with + raw[end:]
+			if got, _ := envValue(edited, 0); got == value {
+				return v.file.Replace(v.span, edited), nil
+			}
+		}
+	}
+	return e.SetEnv(name, value)
+}
+
+func assignment(name, value, like string) string {
+	return quoteWord(name+"="+strings.ReplaceAll(value, "%", "%%"), like)
+}
+
+func (e editor) SetEnv(name, value string) (text.Edit, error) {
+	v := e.variables[name]
+	switch {
+	case v.file == nil || !v.file.editable:
+		return e.addEnv(v, name, value)
+	case v.directive != nil:
+		return v.file.Replace(v.span, assignment(name, value, v.file.Slice(v.span))), nil
+	}
+	return v.file.Replace(v.span, quoteEnv(value, v.file.Slice(v.span))), nil
+}
+
+// addEnv sets a variable in a new place that outranks the old one, if it has one.
+func (e editor) addEnv(old variable, name, value string) (text.Edit, error) {
+	oldRank := slices.Index(e.envFiles, old.file)
+	prefix, _, _ := strings.Cut(name, "_")
+	// A file that holds the variable's kin is best: another may serve other programs too.
+	var best *source
+	var bestHasKin bool
+	for _, src := range e.envFiles[oldRank+1:] {
+		hasKin := strings.Contains(src.Text, prefix+"_") || strings.Contains(src.Path, strings.ToLower(prefix))
+		if src.editable && (hasKin || !bestHasKin && strings.Contains(src.Path, strings.TrimSuffix(e.Name, ".service"))) {
+			best, bestHasKin = src, hasKin
+		}
+	}
+	switch {
+	case best != nil:
+		return best.AppendLines(name + "=" + quoteEnv(value, "")), nil
+	case oldRank >= 0:
+		return text.Edit{}, fmt.Errorf("%s sets %s and would not keep an edit; copy it to /etc and name the copy in EnvironmentFile=", old.file.Path, name)
+	}
+	line := "Environment=" + assignment(name, value, "")
+	if all := e.directives["Environment"]; len(all) > 0 && all[len(all)-1].file.editable {
+		last := all[len(all)-1]
+		return last.file.InsertLines(last.lines.End, line), nil
+	}
+	return e.override(line), nil
+}
+
+func (e editor) ClearEnv(name string) (text.Edit, error) {
+	v := e.variables[name]
+	switch {
+	case v.file == nil || !v.file.editable:
+		return e.addEnv(v, name, "")
+	case v.directive == nil:
+		return v.file.RemoveLines(text.Span{Start: v.start, End: v.span.End}), nil
+	}
+	words, _ := splitWords(v.directive.value, true)
+	i := slices.IndexFunc(words, func(w word) bool { return v.directive.span(w.Span) == v.span })
+	return removeWord(*v.directive, words, i), nil
+}

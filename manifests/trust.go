@@ -1,0 +1,183 @@
+package manifests
+
+import (
+	"crypto/x509"
+	"fmt"
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+)
+
+// CheckCertificates reports what would stop one of the members, keyed by name,
+// or its join, and nothing that etcd tolerates. It reads no files.
+func CheckCertificates(members map[string]Etcd, certs map[string]Certificates, now time.Time) []CertificateProblem {
+	c := checker{members: members, certs: certs, now: now}
+	for _, name := range slices.Sorted(maps.Keys(members)) {
+		e, own := members[name], certs[name]
+		for _, problem := range own.Problems {
+			c.report(name, false, "%s", problem)
+		}
+		if anyTLS(e.ClientURLs) && !e.Client.Auto {
+			c.checkServer(name, e, own)
+		}
+		if anyTLS(e.PeerURLs) && !e.Peer.Auto {
+			c.checkPeer(name, e, own)
+		}
+	}
+	slices.SortStableFunc(c.problems, func(a, b CertificateProblem) int { return strings.Compare(a.Member, b.Member) })
+	return c.problems
+}
+
+type checker struct {
+	members  map[string]Etcd
+	certs    map[string]Certificates
+	now      time.Time
+	problems []CertificateProblem
+}
+
+func (c *checker) report(member string, expired bool, format string, args ...any) {
+	problem := CertificateProblem{Member: member, Expired: expired, Text: fmt.Sprintf(format, args...)}
+	if !slices.Contains(c.problems, problem) {
+		c.problems = append(c.problems, problem)
+	}
+}
+
+func (c *checker) checkServer(name string, e Etcd, own Certificates) {
+	chain := c.checkLeaf(name, own.Server, x509.ExtKeyUsageServerAuth, e.ClientURLs)
+	// Clients may trust another CA than the one that vouches for them, so only its dates count.
+	if chain != nil {
+		c.checkIssuers(name, own.Server.Path, chain, name, e.Client.CA, own.ClientCAs)
+	}
+	if authorities := parseAll(own.ClientCAs); len(authorities) > 0 && !slices.ContainsFunc(authorities, c.current) {
+		c.checkDates(name, e.Client.CA, authorities[0], true)
+	}
+}
+
+func (c *checker) checkPeer(name string, e Etcd, own Certificates) {
+	c.checkTrust(name, own.Peer, c.checkLeaf(name, own.Peer, x509.ExtKeyUsageServerAuth, e.PeerURLs))
+	demanded := false
+	for other, peer := range c.members {
+		demanded = demanded || peer.Peer.RequireClientCert && (other != name || len(c.members) == 1)
+	}
+	dial := own.Peer
+	if own.PeerDial != nil {
+		dial = own.PeerDial
+	}
+	if demanded {
+		c.checkTrust(name, dial, c.checkLeaf(name, dial, x509.ExtKeyUsageClientAuth, nil))
+	}
+}
+
+// checkLeaf returns the certificate's chain, or nil when there is none to check.
+func (c *checker) checkLeaf(name string, cert *Certificate, usage x509.ExtKeyUsage, urls []string) []*x509.Certificate {
+	if cert == nil {
+		return nil
+	}
+	chain := parseAll(cert.Chain)
+	if len(chain) == 0 {
+		c.report(name, false, "%s holds no valid certificate; issue it again", cert.Path)
+		return nil
+	}
+	c.checkDates(name, cert.Path, chain[0], false)
+	if !allows(chain[0], usage) {
+		purpose := map[x509.ExtKeyUsage]string{x509.ExtKeyUsageServerAuth: "serverAuth", x509.ExtKeyUsageClientAuth: "clientAuth"}[usage]
+		c.report(name, false, "%s lacks the key usage %s; issue it again with that usage", cert.Path, purpose)
+	}
+	// One working URL is enough: peers and clients try the next.
+	var hosts []string
+	for _, address := range urls {
+		u, err := url.Parse(address)
+		if err != nil || u.Scheme != "https" || chain[0].VerifyHostname(u.Hostname()) == nil {
+			return chain
+		}
+		hosts = append(hosts, u.Hostname())
+	}
+	if hosts != nil {
+		c.report(name, false, "%s does not cover the advertised host %s; issue it again with that as a subject alternative name", cert.Path, strings.Join(hosts, " or "))
+	}
+	return chain
+}
+
+func (c *checker) checkTrust(name string, cert *Certificate, chain []*x509.Certificate) {
+	if chain == nil {
+		return
+	}
+	var doubters []string
+	for _, other := range slices.Sorted(maps.Keys(c.members)) {
+		peer, authorities := c.members[other].Peer, c.certs[other].PeerCAs
+		// Without a CA file a member trusts the system's, which are not known here.
+		if len(authorities) > 0 && !c.checkIssuers(name, cert.Path, chain, other, peer.CA, authorities) && other != name {
+			doubters = append(doubters, fmt.Sprintf("%s on %s", peer.CA, other))
+		}
+	}
+	if doubters != nil {
+		c.report(name, false, "%s is not trusted by %s; issue it from the cluster's CA, or add its CA there", cert.Path, strings.Join(doubters, " or "))
+	}
+}
+
+// checkIssuers reports whether a chain leads to one of a member's CAs, dates
+// aside. If every way there has a certificate out of date, that is a problem.
+func (c *checker) checkIssuers(name, file string, chain []*x509.Certificate, verifier, caFile string, authorities [][]byte) bool {
+	originals := map[*x509.Certificate]*x509.Certificate{}
+	timeless := func(cert *x509.Certificate) *x509.Certificate {
+		clone := *cert
+		clone.NotBefore, clone.NotAfter = c.now, c.now
+		originals[&clone] = cert
+		return &clone
+	}
+	options := x509.VerifyOptions{Roots: x509.NewCertPool(), Intermediates: x509.NewCertPool(), CurrentTime: c.now, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageAny}}
+	for _, cert := range parseAll(authorities) {
+		options.Roots.AddCert(timeless(cert))
+	}
+	for _, cert := range chain[1:] {
+		options.Intermediates.AddCert(timeless(cert))
+	}
+	ways, err := timeless(chain[0]).Verify(options)
+	if err != nil {
+		return false
+	}
+	stale := func(cert *x509.Certificate) bool { return !c.current(originals[cert]) }
+	if slices.ContainsFunc(ways, func(way []*x509.Certificate) bool { return !slices.ContainsFunc(way[1:], stale) }) {
+		return true
+	}
+	issuers := ways[0][1:]
+	for _, cert := range issuers[:len(issuers)-1] {
+		c.checkDates(name, file, originals[cert], true)
+	}
+	c.checkDates(verifier, caFile, originals[issuers[len(issuers)-1]], true)
+	return true
+}
+
+func (c *checker) current(cert *x509.Certificate) bool {
+	return !c.now.Before(cert.NotBefore) && !c.now.After(cert.NotAfter)
+}
+
+func (c *checker) checkDates(name, file string, cert *x509.Certificate, isCA bool) {
+	const layout = "2006-01-02 15:04 UTC"
+	subject, fix := file, "renew it"
+	if isCA {
+		subject = fmt.Sprintf("the CA %q in %s", cert.Subject.CommonName, file)
+	} else if c.members[name].Kubeadm {
+		fix = `renew it with "kubeadm certs renew all"`
+	}
+	switch {
+	case c.now.After(cert.NotAfter):
+		c.report(name, true, "%s expired on %s; %s and restart etcd", subject, cert.NotAfter.UTC().Format(layout), fix)
+	case c.now.Before(cert.NotBefore):
+		c.report(name, false, "%s is not valid until %s; check the clocks, or issue it again", subject, cert.NotBefore.UTC().Format(layout))
+	}
+}
+
+func parseAll(ders [][]byte) []*x509.Certificate {
+	var certs []*x509.Certificate
+	for _, der := range ders {
+		cert, err := x509.ParseCertificate(der)
+		if err != nil {
+			return nil
+		}
+		certs = append(certs, cert)
+	}
+	return certs
+}
