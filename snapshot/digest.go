@@ -19,9 +19,14 @@ type Digest struct {
 
 // Add counts kv, unless it lies under ReservedPrefix.
 func (d *Digest) Add(kv *mvccpb.KeyValue) {
-	if isReservedKey(kv.GetKey()) {
-		return
+	if !isReservedKey(kv.GetKey()) {
+		d.add(hashKey(kv))
 	}
+}
+
+type keyHash [sha256.Size]byte
+
+func hashKey(kv *mvccpb.KeyValue) (hash keyHash) {
 	fields := [...]int64{int64(len(kv.GetKey())), kv.GetCreateRevision(), kv.GetModRevision(), kv.GetVersion(), kv.GetLease()}
 	head := make([]byte, 0, 8*len(fields))
 	for _, n := range fields {
@@ -31,9 +36,12 @@ func (d *Digest) Add(kv *mvccpb.KeyValue) {
 	h.Write(head)
 	h.Write(kv.GetKey())
 	h.Write(kv.GetValue())
-	hash := h.Sum(head[:0])
+	h.Sum(hash[:0])
+	return hash
+}
 
-	// Addition, unlike XOR, does not cancel a key that is served twice.
+// add sums the hashes, since XOR would cancel a key that is served twice.
+func (d *Digest) add(hash keyHash) {
 	var carry uint64
 	for i := range d.sum {
 		d.sum[i], carry = bits.Add64(d.sum[i], binary.BigEndian.Uint64(hash[8*i:]), carry)

@@ -11,7 +11,7 @@ const ReservedPrefix = "/requorum/"
 
 // etcd's own lease IDs are two bytes of member ID and then the clock in
 // milliseconds, modulo 2^40. The third byte here is one that the clock passed
-// in 2005 and reaches again in 2039.
+// in 2004 and reaches again in 2039.
 const (
 	reservedLeaseTop  = 0x727101
 	reservedLeaseBits = 40

@@ -21,8 +21,8 @@ type Source struct {
 
 // Target is the one-member cluster that Restore makes.
 type Target struct {
-	// Dirs must not exist, though their parents must. They are created complete
-	// and synced, or not at all, and may be on different file systems.
+	// Dirs must not exist. They are created complete and synced, or not at all,
+	// and may be on different file systems.
 	Dirs     Dirs     `json:"dirs"`
 	Name     string   `json:"name"`
 	PeerURLs []string `json:"peerURLs"`

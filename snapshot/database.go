@@ -1,0 +1,246 @@
+package snapshot
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"encoding/json"
+	"fmt"
+	"os"
+	"strconv"
+
+	"go.etcd.io/etcd/api/v3/authpb"
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	"go.etcd.io/etcd/server/v3/lease/leasepb"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/requorum/requorum/snapshot/internal/boltfile"
+	"github.com/requorum/requorum/snapshot/internal/wire"
+)
+
+const keyBucket = "key"
+
+// database is one of a member's bbolt files, with what its small buckets say.
+// With a nil file it is the empty state from which a cluster is founded.
+type database struct {
+	path string
+	file *os.File
+	tx   *boltfile.Tx
+
+	applied                        Position // the term is 0 before etcd 3.5
+	revision                       int64
+	compactedTo, compactingTo      int64
+	clusterVersion, storageVersion string
+	hasData                        bool
+	members                        membership
+	alarms                         alarms
+	accounts                       accounts
+}
+
+func emptyDatabase() *database {
+	return &database{revision: 1, members: newMembership(), alarms: alarms{}, accounts: accounts{users: map[string]account{}}}
+}
+
+// openDatabase returns a *boltfile.CorruptError for a fault in the file.
+func openDatabase(ctx context.Context, path string) (*database, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil, err
+	}
+	if !info.Mode().IsRegular() {
+		return nil, boltfile.Corrupt("it is not a regular file")
+	}
+	if info.Size() == 0 {
+		return nil, os.ErrNotExist
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	var db *database
+	err = boltfile.New(file).View(ctx, func(tx *boltfile.Tx) error {
+		db = emptyDatabase()
+		db.path, db.file, db.tx = path, file, tx
+		return db.load()
+	})
+	if err != nil {
+		_ = file.Close()
+		return nil, err
+	}
+	return db, nil
+}
+
+func (db *database) close() {
+	if db.file != nil {
+		_ = db.file.Close()
+	}
+}
+
+func (db *database) load() error {
+	for _, bucket := range []string{"meta", "cluster", "members", "members_removed", "alarm", "auth", "authUsers"} {
+		err := db.tx.Each(bucket, func(k, v []byte) error {
+			if !db.take(bucket, k, v) {
+				return boltfile.Corrupt("its record %.40q in bucket %s is malformed", k, bucket)
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	for _, bucket := range []string{keyBucket, "lease", "authRoles"} {
+		last, err := db.tx.LastKey(bucket)
+		if err != nil {
+			return err
+		}
+		db.hasData = db.hasData || last != nil
+		if last != nil && bucket == keyBucket {
+			var ok bool
+			if db.revision, ok = parseRevision(last); !ok {
+				return boltfile.Corrupt("its last record has the malformed revision %.40q", last)
+			}
+		}
+	}
+	db.revision = max(db.revision, db.compactedTo, db.compactingTo)
+	db.hasData = db.hasData || db.revision > 1 || len(db.accounts.users) > 0
+	return nil
+}
+
+// take notes one record of a small bucket, and reports whether it is well formed.
+func (db *database) take(bucket string, k, v []byte) (ok bool) {
+	switch bucket {
+	case "members":
+		var m storedMember
+		ok = json.Unmarshal(v, &m) == nil
+		db.members.current[m.ID] = m.member()
+		return ok
+	case "members_removed":
+		id, err := strconv.ParseUint(string(k), 16, 64)
+		db.members.removed[id] = true
+		return err == nil
+	case "alarm":
+		var a pb.AlarmMember
+		ok = proto.Unmarshal(k, &a) == nil
+		db.alarms[Alarm{a.MemberID, a.Alarm.String()}] = true
+		return ok
+	case "authUsers":
+		var u authpb.User
+		ok = proto.Unmarshal(v, &u) == nil
+		db.accounts.load(&u)
+		return ok
+	}
+	switch bucket + "/" + string(k) {
+	case "meta/consistent_index":
+		db.applied.Index, ok = parseCounter(v)
+	case "meta/term":
+		db.applied.Term, ok = parseCounter(v)
+	case "meta/finishedCompactRev":
+		db.compactedTo, ok = parseRevision(v)
+	case "meta/scheduledCompactRev":
+		db.compactingTo, ok = parseRevision(v)
+	case "meta/storageVersion":
+		db.storageVersion, ok = minorVersion(string(v))
+	case "cluster/clusterVersion":
+		db.clusterVersion, ok = minorVersion(string(v))
+	case "auth/authEnabled":
+		db.accounts.enabled, ok = bytes.Equal(v, []byte{1}), true
+	case "auth/authRevision":
+		var revision uint64
+		revision, ok = parseCounter(v)
+		db.hasData = db.hasData || revision > 1
+	default:
+		ok = true
+	}
+	return ok
+}
+
+// maxCounter leaves room to add indexes and revisions without overflow.
+const maxCounter = 1 << 61
+
+func parseCounter(b []byte) (uint64, bool) {
+	if len(b) != 8 || binary.BigEndian.Uint64(b) > maxCounter {
+		return 0, false
+	}
+	return binary.BigEndian.Uint64(b), true
+}
+
+// A revision is stored as 8 bytes, '_', 8 bytes that order the changes of one
+// transaction, and 't' if the change was a deletion.
+const revisionBytes = 17
+
+func parseRevision(b []byte) (int64, bool) {
+	if len(b) < revisionBytes || b[8] != '_' || b[9] >= 0x80 || len(b) > revisionBytes && string(b[revisionBytes:]) != "t" {
+		return 0, false
+	}
+	main, ok := parseCounter(b[:8])
+	return int64(main), ok
+}
+
+// record is one change in the key bucket. The marker that a restore leaves has
+// an empty key.
+type record struct {
+	mvccpb.KeyValue
+	revision int64
+	deleted  bool
+}
+
+// parse points r into k and v.
+func (r *record) parse(k, v []byte) error {
+	revision, ok := parseRevision(k)
+	f, err := wire.Parse(v)
+	r.revision, r.deleted = revision, len(k) > revisionBytes
+	r.Key, r.Value = f.Bytes[1], f.Bytes[5]
+	r.CreateRevision, r.ModRevision, r.Version, r.Lease = int64(f.Int[2]), int64(f.Int[3]), int64(f.Int[4]), int64(f.Int[6])
+	sound := len(v) == 0 || len(r.Key) > 0 &&
+		(r.deleted || r.ModRevision == revision && r.CreateRevision > 0 && r.CreateRevision <= revision && r.Version > 0)
+	if !ok || err != nil || !sound {
+		return boltfile.Corrupt("its record of revision %d is malformed", revision)
+	}
+	return nil
+}
+
+// scan visits the records from the oldest on. It works while etcd runs.
+func (db *database) scan(ctx context.Context, visit func(*record) error) error {
+	if db.file == nil {
+		return nil
+	}
+	var r record
+	return boltfile.New(db.file).Scan(ctx, keyBucket, func(k, v []byte) error {
+		if err := r.parse(k, v); err != nil {
+			return err
+		}
+		return visit(&r)
+	})
+}
+
+// check reads the whole of a database that is at rest, and gives its records to live.
+func (db *database) check(ctx context.Context, live *liveKeys) error {
+	return db.tx.Check(ctx, func(bucket string, k, v []byte) error {
+		var message proto.Message
+		switch bucket {
+		case keyBucket:
+			return live.take(k, v)
+		case "lease":
+			message = &leasepb.Lease{}
+		case "authRoles":
+			message = &authpb.Role{}
+		default:
+			return nil
+		}
+		if proto.Unmarshal(v, message) != nil {
+			return boltfile.Corrupt("its record %.40q in bucket %s is malformed", k, bucket)
+		}
+		if l, ok := message.(*leasepb.Lease); ok {
+			live.noteLease(l.ID)
+		}
+		return nil
+	})
+}
+
+func (db *database) String() string {
+	if db.file == nil {
+		return "an empty database"
+	}
+	return fmt.Sprintf("the database %s", db.path)
+}

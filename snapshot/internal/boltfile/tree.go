@@ -1,0 +1,218 @@
+package boltfile
+
+import (
+	"bytes"
+	"context"
+	"slices"
+)
+
+const (
+	pageFlags      = 8
+	pageCount      = 10
+	pageOverflow   = 12
+	pageHeaderSize = 16
+	elementSize    = 16
+	bucketHeader   = 16
+
+	branchPage = 0x01
+	leafPage   = 0x02
+	metaPage   = 0x04
+	bucketLeaf = 0x01
+
+	maxDepth = 32
+	// A node holds a few values, and etcd advises requests of 10 MiB at most.
+	maxNodeBytes = 256 << 20
+)
+
+// Visitor is given a pair that is valid only during the call.
+type Visitor func(key, value []byte) error
+
+type element struct {
+	key, value []byte
+	child      uint64
+}
+
+// walker goes through one tree, checking all that bbolt takes on trust.
+type walker struct {
+	tx      *Tx
+	buckets bool // the tree is the root, whose values are buckets
+	from    []byte
+	reverse bool
+	visit   Visitor
+	claimed map[uint64]uint64 // a bitmap of the pages met so far
+	buffers [maxDepth][]byte
+}
+
+func (w *walker) read(id uint64, depth int) ([]byte, error) {
+	m := &w.tx.meta
+	if id < 2 || id >= m.pages() || depth >= maxDepth {
+		return nil, Corrupt("its tree points to the impossible page %d", id)
+	}
+	size, offset := int(m.pageSize()), int64(id)*m.pageSize()
+	page := slices.Grow(w.buffers[depth][:0], size)[:size]
+	if _, err := w.tx.file.file.ReadAt(page, offset); err != nil {
+		return nil, Corrupt("page %d cannot be read (%v)", id, err)
+	}
+	span := 1 + uint64(native.Uint32(page[pageOverflow:]))
+	if native.Uint64(page) != id || id+span > m.pages() || span*uint64(size) > maxNodeBytes {
+		return nil, Corrupt("page %d, at byte %d, was overwritten", id, offset)
+	}
+	for p := id; p < id+span; p++ {
+		if w.claimed[p/64]&(1<<(p%64)) != 0 {
+			return nil, Corrupt("page %d is used twice", p)
+		}
+		w.claimed[p/64] |= 1 << (p % 64)
+	}
+	page = slices.Grow(page, int(span-1)*size)[:int(span)*size]
+	if _, err := w.tx.file.file.ReadAt(page[size:], offset+int64(size)); err != nil {
+		return nil, Corrupt("page %d cannot be read (%v)", id, err)
+	}
+	w.buffers[depth] = page
+	return page, nil
+}
+
+// elements parses a node whose keys must lie in [low, high).
+func (w *walker) elements(page, low, high []byte) (elements []element, leaf, ok bool) {
+	if len(page) < pageHeaderSize {
+		return nil, false, false
+	}
+	flags, count := native.Uint16(page[pageFlags:]), int(native.Uint16(page[pageCount:]))
+	leaf = flags == leafPage
+	if !leaf && (flags != branchPage || count == 0) || pageHeaderSize+count*elementSize > len(page) {
+		return nil, false, false
+	}
+	elements = make([]element, count)
+	free := uint64(pageHeaderSize + count*elementSize)
+	for i := range elements {
+		at := pageHeaderSize + i*elementSize
+		word := func(n int) uint64 { return uint64(native.Uint32(page[at+4*n:])) }
+		e := &elements[i]
+		start, keySize, valueSize := uint64(at)+word(0), word(1), uint64(0)
+		if leaf {
+			start, keySize, valueSize = uint64(at)+word(1), word(2), word(3)
+			if (word(0)&bucketLeaf != 0) != w.buckets {
+				return nil, false, false
+			}
+		} else {
+			e.child = native.Uint64(page[at+8:])
+		}
+		end := start + keySize + valueSize
+		if keySize == 0 || start < free || end > uint64(len(page)) {
+			return nil, false, false
+		}
+		e.key, e.value, free = page[start:start+keySize], page[start+keySize:end], end
+		order := bytes.Compare(e.key, low)
+		if order < 0 || order == 0 && i > 0 || high != nil && bytes.Compare(e.key, high) >= 0 {
+			return nil, false, false
+		}
+		low = e.key
+	}
+	return elements, leaf, true
+}
+
+func (w *walker) descend(id uint64, depth int, low, high []byte) error {
+	page, err := w.read(id, depth)
+	if err != nil {
+		return err
+	}
+	elements, leaf, ok := w.elements(page, low, high)
+	if !ok {
+		return Corrupt("page %d, at byte %d, is malformed", id, int64(id)*w.tx.meta.pageSize())
+	}
+	if leaf {
+		return w.visitLeaf(elements)
+	}
+	for i := range elements {
+		if w.reverse {
+			i = len(elements) - 1 - i
+		}
+		next := high
+		if i+1 < len(elements) {
+			next = elements[i+1].key
+		}
+		if next != nil && bytes.Compare(next, w.from) <= 0 {
+			continue
+		}
+		if err := w.descend(elements[i].child, depth+1, elements[i].key, next); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *walker) visitLeaf(elements []element) error {
+	if w.reverse {
+		slices.Reverse(elements)
+	}
+	for _, e := range elements {
+		if bytes.Compare(e.key, w.from) < 0 {
+			continue
+		}
+		if err := w.visit(e.key, e.value); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// bucket walks the bucket that a value of the root tree describes.
+func (w *walker) bucket(name, value []byte) error {
+	if len(value) < bucketHeader {
+		return Corrupt("bucket %.40q is malformed", name)
+	}
+	if root := native.Uint64(value); root != 0 {
+		return w.descend(root, 0, nil, nil)
+	}
+	elements, leaf, ok := w.elements(value[bucketHeader:], nil, nil)
+	if !ok || !leaf {
+		return Corrupt("bucket %.40q is malformed", name)
+	}
+	return w.visitLeaf(elements)
+}
+
+func (tx *Tx) eachBucket(claimed map[uint64]uint64, visit Visitor) error {
+	root := walker{tx: tx, buckets: true, claimed: claimed, visit: visit}
+	return unlessStop(root.descend(tx.meta.root(), 0, nil, nil))
+}
+
+func (tx *Tx) walk(bucket string, w *walker) error {
+	w.tx, w.claimed = tx, map[uint64]uint64{}
+	return tx.eachBucket(w.claimed, func(name, value []byte) error {
+		if string(name) != bucket {
+			return nil
+		}
+		return w.bucket(name, value)
+	})
+}
+
+func (tx *Tx) each(bucket string, from []byte, visit Visitor) error {
+	return tx.walk(bucket, &walker{from: from, visit: visit})
+}
+
+// Each visits a bucket in order. One that does not exist is empty.
+func (tx *Tx) Each(bucket string, visit Visitor) error { return tx.each(bucket, nil, visit) }
+
+// LastKey returns a bucket's greatest key, or nil if it has none.
+func (tx *Tx) LastKey(bucket string) (key []byte, err error) {
+	err = tx.walk(bucket, &walker{reverse: true, visit: func(k, _ []byte) error {
+		key = bytes.Clone(k)
+		return ErrStop
+	}})
+	return key, err
+}
+
+// Check visits every pair of every bucket. If it succeeds, bbolt can safely
+// open a copy made by CopyTo.
+func (tx *Tx) Check(ctx context.Context, visit func(bucket string, key, value []byte) error) error {
+	claimed := map[uint64]uint64{}
+	return tx.eachBucket(claimed, func(name, value []byte) error {
+		bucket := string(name)
+		w := walker{tx: tx, claimed: claimed, visit: func(k, v []byte) error {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			return visit(bucket, k, v)
+		}}
+		return w.bucket(name, value)
+	})
+}

@@ -1,0 +1,125 @@
+// Package engine changes a private copy of a database with etcd's own storage
+// code, without raft, a server or sockets.
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"runtime/debug"
+	"time"
+
+	"go.etcd.io/bbolt"
+	"go.etcd.io/etcd/server/v3/storage/backend"
+	"go.etcd.io/etcd/server/v3/storage/mvcc"
+	"go.etcd.io/etcd/server/v3/storage/schema"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+)
+
+// tripwire receives the Fatal and Panic calls of etcd's code, from whichever
+// of its goroutines makes them.
+type tripwire chan error
+
+func (t tripwire) OnWrite(entry *zapcore.CheckedEntry, fields []zapcore.Field) {
+	err := fmt.Errorf("etcd's storage code gave up: %s", entry.Message)
+	for _, f := range fields {
+		if cause, ok := f.Interface.(error); ok {
+			err = fmt.Errorf("%w: %w", err, cause)
+		}
+	}
+	t.trip(err)
+	// The caller does not expect to go on, nor to unwind with its locks held.
+	select {}
+}
+
+func (t tripwire) trip(err error) {
+	select {
+	case t <- err:
+	default:
+	}
+}
+
+// guard runs fn with a silent logger, and turns what would end the process
+// into an error. In that case fn's goroutines and files are abandoned.
+func guard(fn func(*zap.Logger) error) error {
+	outcome := make(tripwire, 1)
+	go func() {
+		debug.SetPanicOnFault(true)
+		defer func() {
+			if r := recover(); r != nil {
+				outcome.trip(fmt.Errorf("etcd's storage code gave up: %v", r))
+			}
+		}()
+		outcome.trip(fn(zap.NewNop().WithOptions(zap.WithFatalHook(outcome), zap.WithPanicHook(outcome))))
+	}()
+	return <-outcome
+}
+
+// DB is an open copy of a database.
+type DB struct {
+	log     *zap.Logger
+	backend backend.Backend
+	applier *applier // nil until needed, since it indexes every key
+}
+
+// Edit opens the database at path, which is created if need be and must
+// otherwise have passed boltfile's Check. The caller syncs it.
+func Edit(path string, fn func(*DB) error) error {
+	return guard(func(log *zap.Logger) error {
+		config := backend.DefaultBackendConfig(log)
+		config.Path = path
+		config.BackendFreelistType = bbolt.FreelistMapType
+		config.UnsafeNoFsync = true
+		config.BatchInterval = time.Duration(math.MaxInt64)
+		config.BatchLimit = 1000
+		config.MmapSize = 0
+		db := &DB{log: log, backend: backend.New(config)}
+		db.update(func(tx backend.UnsafeReadWriter) {
+			for _, bucket := range schema.AllBuckets {
+				tx.UnsafeCreateBucket(bucket)
+			}
+		})
+		err := fn(db)
+		db.stopApplier()
+		db.backend.ForceCommit()
+		return errors.Join(err, db.backend.Close())
+	})
+}
+
+func (db *DB) update(fn func(backend.UnsafeReadWriter)) {
+	tx := db.backend.BatchTx()
+	tx.LockOutsideApply()
+	fn(tx)
+	tx.Unlock()
+	db.backend.ForceCommit()
+}
+
+// Size returns the size that etcd holds against its quota.
+func (db *DB) Size() int64 {
+	db.backend.ForceCommit()
+	return db.backend.Size()
+}
+
+// RecordsAfter visits the key bucket's records of revisions above revision.
+func (db *DB) RecordsAfter(revision int64, visit func(key, value []byte) error) error {
+	tx := db.backend.BatchTx()
+	tx.LockOutsideApply()
+	defer tx.Unlock()
+	keys, values := tx.UnsafeRange(schema.Key, revisionKey(revision+1, 0), revisionKey(math.MaxInt64, 0), 0)
+	for i := range keys {
+		if err := visit(keys[i], values[i]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// SetApplied records how much of the log the database holds.
+func (db *DB) SetApplied(index, term uint64) {
+	db.update(func(tx backend.UnsafeReadWriter) { schema.UnsafeUpdateConsistentIndexForce(tx, index, term) })
+}
+
+func revisionKey(main, sub int64) []byte {
+	return mvcc.RevToBytes(mvcc.Revision{Main: main, Sub: sub}, mvcc.NewRevBytes())
+}

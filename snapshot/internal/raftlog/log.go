@@ -1,0 +1,135 @@
+// Package raftlog reads etcd's write-ahead log, which may be damaged or in use.
+//
+// etcd's own reader takes a zeroed page for the end of the log, gives up at a
+// bad checksum, and holds every entry in memory. This one reports each fault,
+// carries on behind it, and keeps only where the entries are.
+package raftlog
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/requorum/requorum/snapshot/internal/wire"
+)
+
+// Log is an index of a WAL directory. It holds the files open until Close.
+type Log struct {
+	ClusterID, MemberID uint64
+	// Commit is the stored commit index.
+	Commit uint64
+	// Runs are the unbroken stretches of the log, in order. A new one starts
+	// after a fault, and where the leader sent a snapshot in place of entries.
+	Runs []*Run
+	// Snapshot is the index of the newest snapshot on record.
+	Snapshot uint64
+	// Restored says that the log starts from a restored database, not from nothing.
+	Restored bool
+	Faults   []Fault
+	// Torn names the place of a last record that a crash cut short, if any.
+	Torn string
+	// Hidden is the most entries that unreadable bytes at the end could hold.
+	Hidden uint64
+	// Bytes is the size of the files.
+	Bytes int64
+
+	segments []*segment
+}
+
+// Fault is a place where the log cannot be read.
+type Fault struct {
+	// What names the file, the place and the symptom.
+	What string
+	// Runs is how many runs lie before the fault.
+	Runs int
+}
+
+// Run is a stretch of consecutive entries, which may be empty.
+type Run struct {
+	// Base is the index before the first entry. BaseTerm is its term, if known.
+	Base, BaseTerm uint64
+	places         []place
+	afterFault     bool
+}
+
+type place struct {
+	term    uint64
+	offset  int64
+	size    int32
+	segment int32
+}
+
+// Last returns the index of the last entry, or Base.
+func (r *Run) Last() uint64 { return r.Base + uint64(len(r.places)) }
+
+// Term returns the term at index, or 0 if the run does not have it.
+func (r *Run) Term(index uint64) uint64 {
+	switch {
+	case index == r.Base:
+		return r.BaseTerm
+	case index < r.Base || index > r.Last():
+		return 0
+	}
+	return r.places[index-r.Base-1].term
+}
+
+// BytesAfter returns the size of the entries past index.
+func (r *Run) BytesAfter(index uint64) (n int64) {
+	for i := max(index, r.Base); i < r.Last(); i++ {
+		n += int64(r.places[i-r.Base].size)
+	}
+	return n
+}
+
+// Truncate drops the entries past index.
+func (r *Run) Truncate(index uint64) {
+	r.places = r.places[:min(max(index, r.Base), r.Last())-r.Base]
+}
+
+// Exists reports whether the directory had any segment.
+func (l *Log) Exists() bool { return len(l.segments) > 0 }
+
+// Close releases the files.
+func (l *Log) Close() {
+	for _, s := range l.segments {
+		_ = s.file.Close()
+	}
+}
+
+// Each visits the entries of r past the index after. An entry is valid only
+// during the call.
+func (l *Log) Each(ctx context.Context, r *Run, after uint64, visit func(Entry) error) error {
+	var current *segment
+	for i := max(after, r.Base); i < r.Last(); i++ {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		p := r.places[i-r.Base]
+		if s := l.segments[p.segment]; s != current {
+			if current != nil {
+				current.forget()
+			}
+			current = s
+		}
+		data := current.bytesAt(p.offset, int(p.size))
+		e, err := parseEntry(data)
+		if err != nil || len(data) != int(p.size) || e.Index != i+1 || e.Term != p.term {
+			return fmt.Errorf("%s changed or became unreadable at byte %d while it was read", current.file.Name(), p.offset)
+		}
+		if err := visit(e); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Entry is one raft entry.
+type Entry struct {
+	Term, Index uint64
+	Data        []byte
+	kind        uint64
+}
+
+func parseEntry(data []byte) (Entry, error) {
+	f, err := wire.Parse(data)
+	return Entry{kind: f.Int[1], Term: f.Int[2], Index: f.Int[3], Data: f.Bytes[4]}, err
+}

@@ -1,0 +1,78 @@
+package snapshot
+
+import (
+	"bytes"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// liveKeys follows the records of a key bucket, oldest first, to learn what a
+// server would serve. It keeps a hash for each key and none of the values.
+type liveKeys struct {
+	keys map[string]liveKey
+	// reservedRecords are keys of the key bucket.
+	reservedRecords [][]byte
+	reservedLeases  map[int64]bool
+	scratch         record
+}
+
+type liveKey struct {
+	hash  keyHash
+	lease int64
+}
+
+func newLiveKeys() *liveKeys {
+	return &liveKeys{keys: map[string]liveKey{}, reservedLeases: map[int64]bool{}}
+}
+
+func (l *liveKeys) take(k, v []byte) error {
+	r := &l.scratch
+	if err := r.parse(k, v); err != nil {
+		return err
+	}
+	switch {
+	case isReservedKey(r.Key):
+		l.reservedRecords = append(l.reservedRecords, bytes.Clone(k))
+	case r.deleted:
+		delete(l.keys, string(r.Key))
+	case len(r.Key) > 0:
+		l.keys[string(r.Key)] = liveKey{hashKey(&r.KeyValue), r.Lease}
+	}
+	return nil
+}
+
+func (l *liveKeys) noteLease(id int64) {
+	if IsReservedLease(id) {
+		l.reservedLeases[id] = true
+	}
+}
+
+// droppableLeases returns the reserved leases that hold no key of a user's,
+// which without its lease would never expire.
+func (l *liveKeys) droppableLeases() []int64 {
+	leases := maps.Clone(l.reservedLeases)
+	for _, key := range l.keys {
+		delete(leases, key.lease)
+	}
+	return slices.Sorted(maps.Keys(leases))
+}
+
+func (l *liveKeys) digest() (string, int64) {
+	var d Digest
+	for _, key := range l.keys {
+		d.add(key.hash)
+	}
+	return d.Sum()
+}
+
+// permanentMasters returns the API servers' endpoint keys that have no lease.
+func (l *liveKeys) permanentMasters() (names []string) {
+	for name, key := range l.keys {
+		if key.lease == 0 && (strings.HasPrefix(name, registryPrefix+"masterleases/") || strings.HasPrefix(name, openShiftPrefix+"masterleases/")) {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}

@@ -1,0 +1,179 @@
+package snapshot
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.etcd.io/etcd/server/v3/etcdserver/api/snap"
+	"go.etcd.io/raft/v3/raftpb"
+	"go.uber.org/zap"
+
+	"github.com/requorum/requorum/snapshot/internal/raftlog"
+)
+
+// storedMember is a member as etcd writes it, whole or in part.
+type storedMember struct {
+	ID         uint64   `json:"id"`
+	Name       string   `json:"name"`
+	PeerURLs   []string `json:"peerURLs"`
+	ClientURLs []string `json:"clientURLs"`
+	IsLearner  bool     `json:"isLearner"`
+	IsPromote  bool     `json:"isPromote"`
+}
+
+func (m storedMember) member() Member {
+	return Member{ID: m.ID, Name: m.Name, PeerURLs: m.PeerURLs, ClientURLs: m.ClientURLs, Learner: m.IsLearner}
+}
+
+type membership struct {
+	current map[uint64]Member
+	removed map[uint64]bool
+}
+
+func newMembership() membership { return membership{map[uint64]Member{}, map[uint64]bool{}} }
+
+func (ms membership) clone() membership {
+	return membership{maps.Clone(ms.current), maps.Clone(ms.removed)}
+}
+
+func (ms membership) list() []Member {
+	return slices.SortedFunc(maps.Values(ms.current), func(a, b Member) int { return cmp.Compare(a.ID, b.ID) })
+}
+
+// apply follows an entry. The log also holds the changes that etcd refused, so
+// this makes the same checks. admitted is a later membership, from the database.
+func (ms membership) apply(c raftlog.Command, admitted membership) {
+	if set := c.Request.GetClusterMemberAttrSet(); set != nil {
+		ms.publish(set.GetMember_ID(), set.GetMemberAttributes().GetName(), set.GetMemberAttributes().GetClientUrls())
+	}
+	var stored storedMember
+	if c.V2 != nil {
+		id, isMember := memberIDIn(strings.TrimSuffix(c.V2.Path, "/attributes"), "/0/members/")
+		if isMember && json.Unmarshal([]byte(c.V2.Value), &stored) == nil {
+			ms.publish(id, stored.Name, stored.ClientURLs)
+		}
+	}
+	if c.ConfChange == nil {
+		return
+	}
+	id, kind := c.ConfChange.GetNodeId(), c.ConfChange.GetType()
+	m, exists := ms.current[id]
+	if kind == raftpb.ConfChangeRemoveNode && exists {
+		delete(ms.current, id)
+		ms.removed[id] = true
+	}
+	if ms.removed[id] || json.Unmarshal(c.ConfChange.GetContext(), &stored) != nil {
+		return
+	}
+	adding := kind == raftpb.ConfChangeAddNode || kind == raftpb.ConfChangeAddLearnerNode
+	_, known := admitted.current[id]
+	switch {
+	case adding && exists && stored.IsPromote:
+		m.Learner = false
+	case ms.urlTaken(id, stored.PeerURLs):
+		return
+	case kind == raftpb.ConfChangeUpdateNode && exists:
+		m.PeerURLs = stored.PeerURLs
+	// One learner at a time is the limit, unless a flag raised it.
+	case adding && !exists && !stored.IsPromote && (!stored.IsLearner || known || admitted.removed[id] || ms.learners() != 1):
+		m = stored.member()
+		m.ID = id
+	default:
+		return
+	}
+	ms.current[id] = m
+}
+
+func (ms membership) publish(id uint64, name string, clientURLs []string) {
+	if m, ok := ms.current[id]; ok {
+		m.Name, m.ClientURLs = name, clientURLs
+		ms.current[id] = m
+	}
+}
+
+func (ms membership) urlTaken(by uint64, urls []string) bool {
+	for id, m := range ms.current {
+		if id != by && slices.ContainsFunc(urls, func(u string) bool { return slices.Contains(m.PeerURLs, u) }) {
+			return true
+		}
+	}
+	return false
+}
+
+func (ms membership) learners() (n int) {
+	for _, m := range ms.current {
+		if m.Learner {
+			n++
+		}
+	}
+	return n
+}
+
+func memberIDIn(path, dir string) (uint64, bool) {
+	name, ok := strings.CutPrefix(path, dir)
+	id, err := strconv.ParseUint(name, 16, 64)
+	return id, ok && err == nil
+}
+
+// knownMembership returns the membership at an index from which f.run carries
+// on. Before 3.6 etcd goes by the v2 store, and its database may disagree.
+func (f *files) knownMembership() (membership, uint64, error) {
+	if !atLeast(f.db.clusterVersion, 6) {
+		paths, err := f.snapFiles(".snap")
+		if err != nil {
+			return membership{}, 0, err
+		}
+		for _, path := range paths {
+			if ms, at, ok := readV2Membership(path); ok && at.Index <= f.commitIndex() && at.Term == f.run.Term(at.Index) {
+				return ms, at.Index, nil
+			}
+		}
+		if f.wholeLog() && f.run.Last() > 0 {
+			return newMembership(), 0, nil
+		}
+	}
+	return f.db.members.clone(), f.db.applied.Index, nil
+}
+
+type v2Node struct {
+	Value    string
+	Children map[string]v2Node
+}
+
+// maxSnapBytes is far above a v2 store that holds only the membership.
+const maxSnapBytes = 64 << 20
+
+func readV2Membership(path string) (ms membership, at Position, ok bool) {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Size() > maxSnapBytes {
+		return ms, at, false
+	}
+	file, err := snap.Read(zap.NewNop(), path)
+	var store struct{ Root v2Node }
+	if err != nil || json.Unmarshal(file.GetData(), &store) != nil {
+		return ms, at, false
+	}
+	ms = newMembership()
+	cluster := store.Root.Children["0"].Children
+	for name, node := range cluster["members"].Children {
+		var m storedMember
+		for _, part := range node.Children {
+			if json.Unmarshal([]byte(part.Value), &m) != nil {
+				return ms, at, false
+			}
+		}
+		if m.ID, ok = memberIDIn(name, ""); ok {
+			ms.current[m.ID] = m.member()
+		}
+	}
+	for name := range cluster["removed_members"].Children {
+		if id, ok := memberIDIn(name, ""); ok {
+			ms.removed[id] = true
+		}
+	}
+	return ms, Position{file.GetMetadata().GetTerm(), file.GetMetadata().GetIndex()}, len(ms.current) > 0
+}

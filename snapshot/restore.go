@@ -1,0 +1,141 @@
+package snapshot
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"go.etcd.io/etcd/server/v3/storage"
+
+	"github.com/requorum/requorum/snapshot/internal/engine"
+	"github.com/requorum/requorum/snapshot/internal/raftlog"
+)
+
+// Restore replays src, committed or not, into the directories of a new
+// one-member cluster. It keeps leases and auth, leaves the cluster and storage
+// versions alone, clears alarms, and drops reserved keys and leases.
+//
+// A separate WAL directory appears just before the member directory, so a kill
+// can leave it alone: only the member directory shows that Restore finished.
+func Restore(ctx context.Context, src Source, dst Target) (Restored, error) {
+	if err := dst.validate(src.Dirs); err != nil {
+		return Restored{}, err
+	}
+	var restored Restored
+	err := withReplay(ctx, src, func(r *replay) (err error) {
+		restored, err = r.restore(ctx, dst)
+		return err
+	})
+	if err != nil {
+		return Restored{}, err
+	}
+	return restored, nil
+}
+
+func (t Target) validate(src Dirs) error {
+	switch {
+	case t.Dirs.Member == "":
+		return errors.New("no directory to restore into was given")
+	case t.Name == "" || strings.ContainsAny(t.Name, ",="):
+		return fmt.Errorf("%q cannot name a member: a name is not empty and has no comma or equals sign", t.Name)
+	case len(t.PeerURLs) == 0:
+		return fmt.Errorf("member %q needs a peer URL", t.Name)
+	case t.Bump < 0 || t.Bump > maxCounter/4 || t.RevisionFloor > maxCounter/4:
+		return fmt.Errorf("cannot bump revision %d by %d: both must lie between 0 and %d", t.RevisionFloor, t.Bump, maxCounter/4)
+	}
+	for _, dir := range []string{t.Dirs.Member, t.Dirs.walDir()} {
+		if err := checkOutput(dir, src); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *replay) restore(ctx context.Context, dst Target) (Restored, error) {
+	work, err := stage(dst.Dirs.Member)
+	if err != nil {
+		return Restored{}, err
+	}
+	defer discard(work)
+	dataDir := filepath.Join(work, "data")
+	built := Dirs{Member: filepath.Join(dataDir, "member")}
+	walInMember, inside := within(dst.Dirs.walDir(), dst.Dirs.Member)
+	if built.WAL = filepath.Join(built.Member, walInMember); !inside {
+		walWork, err := stage(dst.Dirs.WAL)
+		if err != nil {
+			return Restored{}, err
+		}
+		defer discard(walWork)
+		built.WAL = filepath.Join(walWork, "wal")
+	}
+
+	identity, err := engine.Found(dataDir, built.WAL, dst.Name, dst.PeerURLs, dst.Token)
+	if err != nil {
+		return Restored{}, fmt.Errorf("found member %q at %q: %w", dst.Name, dst.PeerURLs, err)
+	}
+	log, err := raftlog.Read(ctx, built.WAL)
+	if err != nil {
+		return Restored{}, err
+	}
+	log.Close()
+	restored := Restored{ClusterID: log.ClusterID, MemberID: log.MemberID}
+
+	err = r.into(ctx, filepath.Join(built.snapDir(), "db"), func(db *engine.DB) error {
+		restored.Revision = max(dst.RevisionFloor, r.Revision) + dst.Bump
+		return r.rebirth(ctx, db, cmp.Or(dst.QuotaBytes, storage.DefaultQuotaBytes), engine.Patch{
+			Identity: identity, MemberID: restored.MemberID, Replayed: r.Revision, Revision: restored.Revision,
+			DropRecords: r.live.reservedRecords, DropLeases: r.live.droppableLeases(),
+		})
+	})
+	if err := cmp.Or(err, ctx.Err()); err != nil {
+		return Restored{}, err
+	}
+	restored.Salvage = r.Salvage
+	r.advance(r.total)
+
+	if !inside {
+		if err := publish(built.WAL, dst.Dirs.WAL); err != nil {
+			return Restored{}, err
+		}
+	}
+	if err = publish(built.Member, dst.Dirs.Member); err != nil && !inside {
+		err = errors.Join(err, os.RemoveAll(dst.Dirs.WAL))
+	}
+	return restored, err
+}
+
+// rebirth patches the replayed database, and shrinks it if it is short of room.
+func (r *replay) rebirth(ctx context.Context, db *engine.DB, quota int64, patch engine.Patch) error {
+	nearQuota := func() bool { return quota > 0 && db.Size() > quota/10*9 }
+	before := db.Size()
+	shrink := nearQuota() || slices.ContainsFunc(r.disk.Alarms, func(a Alarm) bool { return a.Kind == alarmNoSpace })
+	if shrink {
+		if err := db.Compact(ctx); err != nil {
+			return err
+		}
+	}
+	db.Patch(patch)
+	if shrink {
+		if err := db.Defragment(); err != nil {
+			return fmt.Errorf("defragment the database: %w", err)
+		}
+		size := func(n int64) string { return humanize.IBytes(uint64(n)) }
+		if quota > 0 && db.Size() >= quota {
+			return fmt.Errorf("the live data takes %s, and the quota is %s; raise etcd's --quota-backend-bytes", size(db.Size()), size(quota))
+		}
+		r.warnf("The database was short of room, and was compacted and defragmented from %s to %s.", size(before), size(db.Size()))
+		if nearQuota() {
+			r.warnf("The live data nearly fills the quota of %s; raise etcd's --quota-backend-bytes.", size(quota))
+		}
+	}
+	for _, a := range r.disk.Alarms {
+		r.warnf("The %s alarm of member %x was cleared.", a.Kind, a.MemberID)
+	}
+	return nil
+}

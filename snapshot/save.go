@@ -1,0 +1,83 @@
+package snapshot
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/requorum/requorum/snapshot/internal/engine"
+)
+
+// Save replays src into a standard snapshot file, which etcdutl can restore.
+// The file appears complete and synced, or not at all, and replaces any other
+// of its name. Unlike Restore it keeps everything, alarms included.
+func Save(ctx context.Context, src Source, file string) (Salvage, error) {
+	if err := checkOutside(file, src.Dirs); err != nil {
+		return Salvage{}, err
+	}
+	var salvage Salvage
+	err := withReplay(ctx, src, func(r *replay) error {
+		err := r.save(ctx, file)
+		salvage = r.Salvage
+		return err
+	})
+	if err != nil {
+		return Salvage{}, err
+	}
+	return salvage, nil
+}
+
+func (r *replay) save(ctx context.Context, file string) error {
+	work, err := stage(file)
+	if err != nil {
+		return err
+	}
+	defer discard(work)
+	path := filepath.Join(work, "db")
+	r.total += r.dbBytes()
+	var size int64
+	err = r.into(ctx, path, func(db *engine.DB) error {
+		db.SetApplied(r.Last.Index, r.Last.Term)
+		size = db.Size()
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	for _, a := range r.disk.Alarms {
+		r.warnf("The snapshot holds the %s alarm of member %x; after a restore with etcdutl, disarm it.", a.Kind, a.MemberID)
+	}
+	if err := cmp.Or(r.appendHash(ctx, path, size), ctx.Err()); err != nil {
+		return err
+	}
+	r.advance(r.total)
+	return publish(path, file)
+}
+
+// appendHash replaces the unused end of a database with the SHA-256 of the rest.
+func (r *replay) appendHash(ctx context.Context, path string, size int64) (err error) {
+	const stretchBytes = 16 << 20
+	f, err := os.OpenFile(path, os.O_RDWR, 0)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, f.Close()) }()
+	hash := sha256.New()
+	for left := size; left > 0; {
+		n, err := io.CopyN(hash, f, min(left, stretchBytes))
+		if err := cmp.Or(err, ctx.Err()); err != nil {
+			return err
+		}
+		left -= n
+		r.advance(n)
+	}
+	if err := f.Truncate(size); err != nil {
+		return err
+	}
+	_, err = f.Write(hash.Sum(nil))
+	return err
+}

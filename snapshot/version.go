@@ -1,0 +1,41 @@
+package snapshot
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/coreos/go-semver/semver"
+
+	"github.com/requorum/requorum/snapshot/internal/engine"
+)
+
+// newestMinor is that of the etcd whose code does the replay.
+const newestMinor = 7
+
+// minorVersion turns "3.6.0" into "3.6".
+func minorVersion(version string) (string, bool) {
+	v, err := semver.NewVersion(version)
+	if err != nil {
+		return "", false
+	}
+	return fmt.Sprintf("%d.%d", v.Major, v.Minor), true
+}
+
+// atLeast reports whether a version such as "3.6" is 3.minor or later. An
+// unknown one is not.
+func atLeast(version string, minor int64) bool {
+	v, err := semver.NewVersion(version + ".0")
+	return err == nil && !v.LessThan(semver.Version{Major: 3, Minor: minor})
+}
+
+// permissionRules returns the rules of the release that wrote a disk. The disk
+// records no patch number, so before 3.7 they need serverVersion in full.
+func permissionRules(d Disk, serverVersion string) engine.Rules {
+	if v, err := semver.NewVersion(strings.TrimPrefix(strings.TrimSpace(serverVersion), "v")); err == nil {
+		return engine.RulesOf(*v)
+	}
+	if atLeast(d.ClusterVersion, 7) {
+		return engine.ChecksAll
+	}
+	return engine.UnknownRules
+}
