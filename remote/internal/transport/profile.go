@@ -79,7 +79,7 @@ func (d *Dialer) resolveIn(p profile, dest string, like *sshconfig.Host) (*sshco
 	if err = cmp.Or(err, p.err); err != nil {
 		return nil, err
 	}
-	// A discovered host follows the user that was typed before its sibling's name.
+	// A user typed in like outranks --ssh-user, and is lent in its place.
 	if like == nil || like.User == d.user {
 		parsed.User = cmp.Or(parsed.User, d.user)
 	}
@@ -98,16 +98,11 @@ func (d *Dialer) resolve(profile int, dest, like string) (h *sshconfig.Host, err
 	// Under sudo both users' known_hosts count, whichever logs in.
 	for hop := h; hop != nil && len(d.profiles) > 1; hop = hop.Via {
 		other := d.profiles[1-profile].account.Home + "/.ssh/known_hosts"
-		if slices.Contains(hop.UserKnownHosts, hop.Account.Home+"/.ssh/known_hosts") && readable(other) {
+		if slices.Contains(hop.UserKnownHosts, hop.Account.Home+"/.ssh/known_hosts") {
 			hop.GlobalKnownHosts = append(hop.GlobalKnownHosts, other)
 		}
 	}
 	return h, nil
-}
-
-func readable(path string) bool {
-	f, err := os.Open(path)
-	return err == nil && f.Close() == nil
 }
 
 // attempt is the outcome of dialling with one profile.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/requorum/requorum/remote/internal/transport/bootstrap"
 	"github.com/requorum/requorum/remote/internal/transport/fault"
+	"github.com/requorum/requorum/remote/internal/transport/hostkeys"
 	"github.com/requorum/requorum/remote/internal/transport/link"
 	"github.com/requorum/requorum/remote/internal/transport/sshconfig"
 	"github.com/requorum/requorum/remote/internal/transport/text"
@@ -23,6 +24,9 @@ var errLoggedIn = errors.New("the login succeeded")
 
 func (d *Dialer) dialHost(ctx context.Context, h *sshconfig.Host, passwords bool, progress func(done, total int64)) (io.ReadWriteCloser, error) {
 	client, err := d.connector.Connect(ctx, h, passwords)
+	if err != nil && h.Skipped != "" && !errors.Is(err, hostkeys.ErrDistrusted) {
+		err = fmt.Errorf("%w (the Match block at %s is not supported, and was skipped)", err, h.Skipped)
+	}
 	if err != nil {
 		return nil, err
 	}

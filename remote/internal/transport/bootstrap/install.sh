@@ -8,7 +8,7 @@ cd /
 
 say() { printf '\nrequorum:%s\n' "$*"; }
 
-# Nobody but root can change what is in $dir.
+# $dir is root's, and nobody else can put another in its place.
 private() {
 	[ -d "$dir" ] && [ ! -L "$dir" ] && [ -O "$dir" ] && [ -O "${dir%/*}" ] || return
 	case $(ls -ldL "${dir%/*}") in
@@ -58,6 +58,8 @@ start() {
 
 # Sets $why if the agent cannot go to $dir.
 usable() {
+	why="has no parent directory"
+	[ -d "${dir%/requorum*}" ] || return
 	why="is read-only or full"
 	mkdir -p "$dir" 2>/dev/null || return
 	why="is not root's alone"
@@ -81,7 +83,7 @@ usable() {
 sweep
 for dir in $places; do
 	private && [ -e "$dir/$sum" ] || continue
-	whole "$dir/$sum" && chmod 700 "$dir" 2>/dev/null
+	chmod 700 "$dir" 2>/dev/null
 	whole "$dir/$sum" && intact "$dir/$sum" 2>/dev/null && start
 	rm -f "$dir/$sum" 2>/dev/null
 done

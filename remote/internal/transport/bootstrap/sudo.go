@@ -85,7 +85,7 @@ func (s *startup) answerSudo(ctx context.Context) error {
 	case err != nil && len(s.tried) > 0:
 		return s.wrongPassword()
 	case err != nil:
-		return fault.Refused("sudo wants a password for %s, and %w. Run this on a terminal, set REQUORUM_SUDO_PASSWORD, or allow NOPASSWD", s.who, err)
+		return fault.Refused("sudo wants a password for %s (%w). Run this on a terminal, set REQUORUM_SUDO_PASSWORD, or allow NOPASSWD", s.who, err)
 	}
 	s.tried = append(s.tried, password)
 	s.stream.stderr.Reset()

@@ -45,7 +45,8 @@ func find(entries []entry, key ssh.PublicKey) (entry, bool) {
 func read(h *sshconfig.Host, name string) (r records, err error) {
 	for _, file := range slices.Concat(h.UserKnownHosts, h.GlobalKnownHosts) {
 		content, err := text.ReadFile(file, maxFileBytes)
-		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
+		notOurs := errors.Is(err, fs.ErrPermission) && !slices.Contains(h.UserKnownHosts, file)
+		if notOurs || errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
 			continue
 		}
 		if err != nil {

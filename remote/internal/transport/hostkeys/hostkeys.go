@@ -119,7 +119,7 @@ func (c *Checker) Check(ctx context.Context, h *sshconfig.Host, key ssh.PublicKe
 		if err == nil {
 			return nil
 		}
-		note = fmt.Sprintf(", and its certificate is no good: %s", text.OneLine(err.Error()))
+		note = fmt.Sprintf(" (its certificate is no good: %s)", strings.TrimPrefix(text.OneLine(err.Error()), "ssh: "))
 	}
 	if _, ok := find(r.keys, key); ok {
 		return nil
@@ -162,13 +162,14 @@ func (c *Checker) admit(ctx context.Context, h *sshconfig.Host, key ssh.PublicKe
 				return answer == true, nil
 			}
 			yes, err := p.Confirm(fmt.Sprintf("The host key of %s. Trust it?", problem))
-			if err == nil {
-				c.answers.Store(id, yes)
+			if err != nil {
+				return false, fmt.Errorf("asking about it failed: %w", err)
 			}
-			return yes, err
+			c.answers.Store(id, yes)
+			return yes, nil
 		})
 		if err != nil {
-			return fault.Refused("the host key of %s, and it could not be confirmed: %w. Connect once with ssh to add it, or set StrictHostKeyChecking accept-new", problem, err)
+			return fault.Refused("the host key of %s, and %w. Connect once with ssh to add it, or set StrictHostKeyChecking accept-new", problem, err)
 		}
 		if !yes {
 			return fault.Refused("the host key of %s, and you did not trust it. Check it on the host's console with ssh-keygen -l", problem)

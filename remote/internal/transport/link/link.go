@@ -66,7 +66,7 @@ func (c *Connector) Connect(ctx context.Context, h *sshconfig.Host, passwords bo
 
 func (c *Connector) connect(ctx context.Context, h *sshconfig.Host, passwords bool, advice string) (*Client, error) {
 	l := c.ring.Begin(h, passwords)
-	defer l.Close()
+	defer func() { l.Close() }()
 	for attempt := 1; ; attempt++ {
 		client, err := c.handshake(ctx, h, l, passwords)
 		if err == nil {
@@ -75,6 +75,10 @@ func (c *Connector) connect(ctx context.Context, h *sshconfig.Host, passwords bo
 		}
 		hungUp := errors.Is(err, errHungUp)
 		switch {
+		case errors.Is(err, errKeptWaiting) && attempt < maxConnections:
+			l.Close()
+			l = c.ring.Begin(h, passwords)
+			continue
 		case hungUp && l.HasMore() && attempt < maxConnections && ctx.Err() == nil:
 			continue
 		case hungUp && l.HasMore():
@@ -116,9 +120,9 @@ func dialTCP(ctx context.Context, h *sshconfig.Host) (net.Conn, error) {
 	case errors.As(err, &lookup):
 		return nil, fault.Unreachable("cannot look up the name %s (%s). Use its address, or give it a HostName in the ssh config", h.HostName, lookup.Err)
 	case errors.As(err, &errno):
-		return nil, fault.Unreachable("%s does not answer (%w). Check that the host is up and runs sshd, or name a jump host with --jump", label(h), errno)
+		return nil, fault.Unreachable("%s does not answer (%w). Check that it is up and runs sshd, and the route to it (--jump)", label(h), errno)
 	}
-	return nil, fault.Unreachable("%s does not answer within %s. Check that the host is up, or name a jump host with --jump", label(h), connectTimeout(h))
+	return nil, fault.Unreachable("%s does not answer within %s. Check that it is up, and the route to it (--jump)", label(h), connectTimeout(h))
 }
 
 // open returns a byte stream to h's server, and the jump host that carries it, if any.
@@ -137,7 +141,10 @@ func (c *Connector) open(ctx context.Context, h *sshconfig.Host, passwords bool)
 	return conn, via, err
 }
 
-var errHungUp = errors.New("the server hung up during the login")
+var (
+	errHungUp      = errors.New("the server hung up during the login")
+	errKeptWaiting = errors.New("hung up while a question was open (LoginGraceTime)")
+)
 
 func (c *Connector) handshake(ctx context.Context, h *sshconfig.Host, l *login.Login, passwords bool) (*Client, error) {
 	conn, via, err := c.open(ctx, h, passwords)
@@ -175,6 +182,8 @@ func (c *Connector) handshake(ctx context.Context, h *sshconfig.Host, l *login.L
 	switch {
 	case errors.Is(err, fault.ErrRefused):
 		return nil, cmp.Or(errors.Unwrap(err), err) // without x/crypto's prefix
+	case clock.waited.Load() && w.cut.Load():
+		return nil, fault.Refused("%s %w. Try again", label(h), errKeptWaiting)
 	case errors.Is(err, login.ErrExhausted):
 		return nil, err
 	case via != nil && !via.answers(ctx):

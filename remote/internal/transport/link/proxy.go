@@ -1,6 +1,7 @@
 package link
 
 import (
+	"cmp"
 	"io"
 	"net"
 	"os"
@@ -76,9 +77,10 @@ func (p *proxy) explain(h *sshconfig.Host, timedOut bool) error {
 	said := p.stderr.String()
 	switch {
 	case timedOut && !proxyDown.MatchString(said):
-		return fault.Unreachable("%s did not answer through its ProxyCommand in time. Check that the host is up, or raise ConnectTimeout", h.Alias)
+		return fault.Unreachable("%s did not answer through its ProxyCommand in time (%s). Check that both the proxy and the host are up, or raise ConnectTimeout",
+			h.Alias, cmp.Or(said, "it printed nothing"))
 	case said == "":
-		return fault.Unreachable("the ProxyCommand for %s ended with no answer from the host. Check that the host is up", h.Alias)
+		return fault.Unreachable("the ProxyCommand for %s ended with no answer from the host. Check that both the proxy and the host are up", h.Alias)
 	case targetDown.MatchString(said) && !proxyDown.MatchString(said):
 		return fault.Unreachable("%s does not answer through its ProxyCommand (%s). Check that the host is up", h.Alias, said)
 	}

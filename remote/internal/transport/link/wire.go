@@ -21,18 +21,33 @@ const (
 type wire struct {
 	net.Conn
 	received atomic.Int64
-	once     sync.Once
+	closed   atomic.Bool
+	cut      atomic.Bool // it failed before we closed it
 }
 
 func (w *wire) Read(p []byte) (int, error) {
 	n, err := w.Conn.Read(p)
 	w.received.Add(int64(n))
-	return n, err
+	return n, w.watch(err)
 }
 
-func (w *wire) Close() (err error) {
-	w.once.Do(func() { err = w.Conn.Close() })
+func (w *wire) Write(p []byte) (int, error) {
+	n, err := w.Conn.Write(p)
+	return n, w.watch(err)
+}
+
+func (w *wire) watch(err error) error {
+	if err != nil && !w.closed.Load() {
+		w.cut.Store(true)
+	}
 	return err
+}
+
+func (w *wire) Close() error {
+	if w.closed.Swap(true) {
+		return nil
+	}
+	return w.Conn.Close()
 }
 
 // Client is a logged-in connection that closes itself when the server goes silent.
@@ -104,6 +119,8 @@ func (c *Client) keepAlive(w *wire, interval time.Duration, count int) {
 type clock struct {
 	limit time.Duration
 	timer *time.Timer
+	// waited is set once a pause has outlasted the limit.
+	waited atomic.Bool
 
 	mu               sync.Mutex
 	stopped, expired bool
@@ -125,7 +142,13 @@ func startClock(limit time.Duration, expire func()) *clock {
 
 func (c *clock) pause() (resume func()) {
 	c.timer.Stop()
-	return func() { c.timer.Reset(c.limit) }
+	since := time.Now()
+	return func() {
+		if time.Since(since) > c.limit {
+			c.waited.Store(true)
+		}
+		c.timer.Reset(c.limit)
+	}
 }
 
 func (c *clock) stop() (expired bool) {

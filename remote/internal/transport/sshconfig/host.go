@@ -32,7 +32,8 @@ type Host struct {
 	HostName string
 	Port     int
 	User     string
-	Named    bool // the config has a block for this host in particular
+	Named    bool   // the config has a block for this host in particular
+	Skipped  string // file:line of a Match block that might have applied
 
 	Via          *Host // the jump host next to this one
 	ProxyCommand string
@@ -82,6 +83,7 @@ func (c *Config) resolve(dest Destination, jump string, like *Host, depth int) (
 		Account:             c.account,
 		Alias:               dest.Host,
 		HostName:            v.hostName(),
+		Skipped:             v.skipped,
 		Named:               v.named,
 		User:                cmp.Or(dest.User, single(v, "user", parseWord), c.account.Name),
 		Port:                cmp.Or(dest.Port, single(v, "port", parsePort), 22),

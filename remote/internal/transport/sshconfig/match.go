@@ -23,6 +23,7 @@ type selection struct {
 	dest     Destination
 	account  Account
 	settings map[string][]setting // in the file's order, so the first wins
+	skipped  string               // where a Match line could not be evaluated
 	named    bool                 // a specific block matched
 
 	wantsFinal, final bool
@@ -54,7 +55,7 @@ func (s *selection) walk(file []directive, inherited bool) {
 			active, specific = text.MatchList(d.args, name)
 			s.named = s.named || specific
 		case d.keyword == "match":
-			active, specific = s.match(d.args)
+			active, specific = s.match(d)
 			s.named = s.named || specific
 		case !active:
 		case d.keyword == "include":
@@ -73,7 +74,8 @@ func (s *selection) walk(file []directive, inherited bool) {
 
 // match evaluates a Match line. One with a criterion that is not supported never
 // matches, negated or not.
-func (s *selection) match(args []string) (matched, specific bool) {
+func (s *selection) match(d *directive) (matched, specific bool) {
+	args := d.args
 	matched = len(args) > 0
 	for len(args) > 0 {
 		criterion, list, joined := strings.Cut(args[0], "=")
@@ -97,6 +99,9 @@ func (s *selection) match(args []string) (matched, specific bool) {
 			holds, names = s.matchCriterion(criterion, list)
 			specific = specific || names && !negated
 		default:
+			if matched {
+				s.skipped = cmp.Or(s.skipped, d.where)
+			}
 			return false, false
 		}
 		matched = matched && holds != negated
