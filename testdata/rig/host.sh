@@ -87,8 +87,11 @@ off() {
   rm -f "$disk/pid"
   ip netns del "$NS-$1" 2>/dev/null || true
   [[ -f $disk/cgroups ]] || return 0
-  while read -r dir; do find "$dir" -depth -type d -delete 2>/dev/null || true; done <"$disk/cgroups"
+  while read -r dir; do retry 30 remove_cgroup "$dir"; done <"$disk/cgroups"
 }
+
+# Fails while a process is still on its way out.
+remove_cgroup() { [[ ! -d $1 ]] || find "$1" -depth -type d -delete; }
 
 crash() { "crash_$KIND" "$1"; }
 
