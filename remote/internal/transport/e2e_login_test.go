@@ -88,7 +88,7 @@ func TestE2EAgentWithMoreKeysThanMaxAuthTries(t *testing.T) {
 	s := newSite(t)
 	var files []string
 	for i := range 8 {
-		files = append(files, newKey(t).save(t, fmt.Sprintf("%s/key%d", s.dir, i), ""))
+		files = append(files, newKey(t).save(t, fmt.Sprintf("%s/key%d", s.dir, i)))
 	}
 	s.authorize(t, keygen(t, s.dir+"/rsa", "-t", "rsa", "-b", "2048"))
 	startAgent(t, s, append(files, s.dir+"/rsa")...)
@@ -228,7 +228,7 @@ func TestE2EFallsBackToTheUserWhoRanSudo(t *testing.T) {
 	wantError(t, dialError(t, newDialer(t, Options{}), "127.0.0.1"), ErrRefused, "Please log in as ops")
 
 	own := newKey(t)
-	own.save(t, "/home/ops/.ssh/id_ed25519", "")
+	own.save(t, "/home/ops/.ssh/id_ed25519")
 	t.Cleanup(func() { _ = os.RemoveAll("/home/ops/.ssh") })
 	write(t, "/home/ops/.ssh/config", "Host cp1\n HostName localhost\n StrictHostKeyChecking accept-new\n")
 	t.Setenv("SUDO_USER", "ops")

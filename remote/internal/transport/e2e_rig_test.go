@@ -207,9 +207,9 @@ func prepareSite(t *testing.T) *site {
 	t.Helper()
 	s := &site{dir: "/home/site", home: "/home/root", hostKey: newKey(t), userKey: newKey(t)}
 	t.Cleanup(func() { _, _ = os.RemoveAll(s.dir), os.RemoveAll(s.ssh("")) })
-	s.hostKey.save(t, s.dir+"/host", "")
+	s.hostKey.save(t, s.dir+"/host")
 	s.authorize(t, s.userKey.line())
-	s.userKey.save(t, s.ssh("id_ed25519"), "")
+	s.userKey.save(t, s.ssh("id_ed25519"))
 	write(t, s.ssh("known_hosts"), "127.0.0.*,::1 "+s.hostKey.line())
 	return s
 }

@@ -205,12 +205,9 @@ func newKey(t *testing.T) key {
 
 func (k key) line() string { return string(ssh.MarshalAuthorizedKey(k.PublicKey())) }
 
-func (k key) save(t *testing.T, path, passphrase string) string {
+func (k key) save(t *testing.T, path string) string {
 	t.Helper()
 	block, err := ssh.MarshalPrivateKey(k.private, "")
-	if passphrase != "" {
-		block, err = ssh.MarshalPrivateKeyWithPassphrase(k.private, "", []byte(passphrase))
-	}
 	check(t, err)
 	return write(t, path, string(pem.EncodeToMemory(block)))
 }

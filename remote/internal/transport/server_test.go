@@ -114,7 +114,7 @@ func newFaulty(t *testing.T, sshConfig string, adjust func(*faulty)) *faulty {
 	check(t, err)
 	f.options = Options{
 		User:        "ann",
-		Identities:  []string{userKey.save(t, filepath.Join(dir, "key"), "")},
+		Identities:  []string{userKey.save(t, filepath.Join(dir, "key"))},
 		AgentBinary: write(t, filepath.Join(dir, "agent"), string(header)+string(make([]byte, fakeAgentSize-len(header)))),
 		ConfigFile: write(t, filepath.Join(dir, "config"), fmt.Sprintf("%s\nHost *\nGlobalKnownHostsFile none\nUserKnownHostsFile %q\n",
 			sshConfig, write(t, filepath.Join(dir, "known_hosts"), "127.0.0.1 "+f.hostKey.line()))),

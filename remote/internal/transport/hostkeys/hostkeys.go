@@ -152,10 +152,10 @@ func describe(key ssh.PublicKey) string { return key.Type() + " " + ssh.Fingerpr
 
 // admit decides about a key that is new.
 func (c *Checker) admit(ctx context.Context, h *sshconfig.Host, key ssh.PublicKey, problem string) error {
-	switch {
-	case h.NewKeys == sshconfig.RefuseNewKeys:
+	switch h.NewKeys {
+	case sshconfig.RefuseNewKeys:
 		return fault.Refused("the host key of %s, and StrictHostKeyChecking is yes. Check the key and add it to known_hosts", problem)
-	case h.NewKeys == sshconfig.AskNewKeys:
+	case sshconfig.AskNewKeys:
 		yes, err := prompt.Ask(ctx, c.Terminal, func(p prompt.Prompter) (bool, error) {
 			id := lookupName(h) + " " + describe(key)
 			if answer, asked := c.answers.Load(id); asked {
