@@ -13,6 +13,7 @@ import (
 	"github.com/requorum/requorum/manifests/internal/hostfs"
 	"github.com/requorum/requorum/manifests/internal/launch"
 	"github.com/requorum/requorum/manifests/internal/settings"
+	"github.com/requorum/requorum/manifests/internal/text"
 )
 
 const (
@@ -26,6 +27,8 @@ type member struct {
 	Etcd
 	settings *settings.Settings
 	command  launch.Command
+	// repair, if set, makes systemd read an environment file as it was read here.
+	repair text.Edit
 }
 
 // FromConfigFile describes an etcd that is started with --config-file=path.
@@ -64,7 +67,7 @@ func readMember(fsys *hostfs.FS, e Etcd, command launch.Command) (*member, error
 	if s.ConfigFile != "" {
 		e.Files = []string{s.ConfigFile}
 	}
-	m := &member{e, s, command}
+	m := &member{Etcd: e, settings: s, command: command}
 	return m, m.interpret()
 }
 

@@ -13,7 +13,6 @@ import (
 
 	"github.com/requorum/requorum/manifests/internal/hostfs"
 	"github.com/requorum/requorum/manifests/internal/pod"
-	"github.com/requorum/requorum/manifests/internal/settings"
 	"github.com/requorum/requorum/manifests/internal/systemd"
 	"github.com/requorum/requorum/manifests/internal/text"
 )
@@ -88,14 +87,9 @@ func reread(fsys *hostfs.FS, service Service) (*member, error) {
 // nextEdit returns the zero Edit when nothing is left to do.
 func (m *member) nextEdit(cluster []Peer) (text.Edit, error) {
 	s := m.settings
-	if unit, ok := m.command.Editor.(interface {
-		BehindBOM(prefix string) (string, text.Edit)
-	}); ok && s.ConfigFile == "" {
-		if name, fix := unit.BehindBOM(settings.EnvPrefix); name != "" {
-			return fix, nil
-		}
-	}
 	switch {
+	case m.repair.Path != "" && s.ConfigFile == "":
+		return m.repair, nil
 	case m.ForceNewCluster || s.Shadowed("force-new-cluster"):
 		return s.Remove("force-new-cluster")
 	case m.discoverySetting() != "":
@@ -178,5 +172,5 @@ func checkCluster(self string, cluster []Peer) error {
 }
 
 func printable(s string) bool {
-	return utf8.ValidString(s) && !strings.ContainsFunc(s, func(r rune) bool { return !unicode.IsPrint(r) })
+	return utf8.ValidString(s) && !strings.ContainsFunc(s, unicode.IsControl)
 }

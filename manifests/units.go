@@ -16,7 +16,7 @@ const maxScriptBytes = 64 << 10
 // scanUnits returns the units that may matter, and those among them that run etcd.
 func scanUnits(fsys *hostfs.FS, catalog *systemd.Catalog) (units []*systemd.Unit, candidates []candidate) {
 	for _, name := range catalog.Names() {
-		if !catalog.Mentions(name, "etcd", "kube") || catalog.Masked(name) {
+		if !catalog.Mentions(name, "etcd", "kube") {
 			continue
 		}
 		unit, err := catalog.Load(name)
@@ -27,8 +27,12 @@ func scanUnits(fsys *hostfs.FS, catalog *systemd.Catalog) (units []*systemd.Unit
 		case err == nil:
 			units = append(units, unit)
 			candidates = append(candidates, unitCandidates(fsys, unit)...)
-		case name == "etcd.service" && !hostfs.Missing(err):
+		case name != "etcd.service" || hostfs.Missing(err):
+		case !catalog.Masked(name):
 			candidates = append(candidates, candidate{enabled: catalog.Enabled(name), err: err})
+		case catalog.Enabled(name):
+			// Someone may have masked it in the outage. It counts if nothing else runs etcd.
+			candidates = append(candidates, candidate{err: err})
 		}
 	}
 	return units, candidates
@@ -95,12 +99,17 @@ func unitMember(fsys *hostfs.FS, unit *systemd.Unit, binary string) (*member, er
 	if unit.Remapped != "" {
 		return nil, fmt.Errorf("%w: %s has %s=, so etcd's paths are not the host's; remove it and give etcd the host's paths", ErrUnsupported, unit.Name, unit.Remapped)
 	}
+	name, repair := unit.BehindBOM(settings.EnvPrefix)
 	// Reading these as they were meant would point at other data than etcd has used.
-	if name, fix := unit.BehindBOM(settings.EnvPrefix); strings.HasSuffix(name, "_DIR") || name == "ETCD_CONFIG_FILE" {
-		return nil, fmt.Errorf("%s starts with a byte order mark, so systemd ignores its first line, %s; check where etcd's data is, and save the file without the mark", fix.Path, name)
+	if strings.HasSuffix(name, "_DIR") || name == "ETCD_CONFIG_FILE" {
+		return nil, fmt.Errorf("%s starts with a byte order mark, so systemd ignores its first line, %s; check where etcd's data is, and save the file without the mark", repair.Path, name)
 	}
 	e := Etcd{Service: unitService(unit), Files: unit.Files(), Binary: binary, User: unit.User, Enabled: unit.Enabled}
-	return readMember(fsys, e, unit.Command)
+	m, err := readMember(fsys, e, unit.Command)
+	if err == nil {
+		m.repair = repair
+	}
+	return m, err
 }
 
 func findKubelet(units []*systemd.Unit) (found *systemd.Unit) {

@@ -18,6 +18,7 @@ const (
 	// MaxFileBytes limits every file that is read whole.
 	MaxFileBytes = 1 << 20
 	maxLinks     = 40
+	maxPathBytes = 4096
 )
 
 // FS is a read-only view of a host. All its paths are absolute host paths.
@@ -65,6 +66,9 @@ func (f *FS) inRealDir(name string) string {
 
 // walk follows links by hand, so that an absolute one stays below the root.
 func (f *FS) walk(from, name string) string {
+	if len(name) > maxPathBytes {
+		return path.Join(from, name) // the kernel will refuse it
+	}
 	parts := strings.Split(name, "/")
 	for links := 0; len(parts) > 0; {
 		next := path.Join(from, parts[0])
@@ -171,7 +175,7 @@ func (f *FS) List(dir string) ([]string, error) {
 // Glob expands a pattern as a shell does. One without wildcards is returned as it is.
 func (f *FS) Glob(pattern string) []string {
 	pattern = path.Clean("/" + pattern)
-	if !strings.ContainsAny(pattern, "*?[") {
+	if !strings.ContainsAny(pattern, "*?[") || len(pattern) > maxPathBytes {
 		return []string{pattern}
 	}
 	var matches []string

@@ -102,31 +102,31 @@ func readContainer(node yamldoc.Node, volumes map[string]string, vars *variables
 }
 
 func mounts(node yamldoc.Node, volumes map[string]string, vars *variables) func(string) string {
-	sources := map[string]string{}
+	type source struct{ volume, subPath string }
+	sources := map[string]source{}
 	for _, mount := range node.Get("volumeMounts").Items() {
-		source := volumes[mount.Get("name").String()]
-		if source != "" {
-			source = path.Join("/", source, mount.Get("subPath").String(), vars.expand(mount.Get("subPathExpr").String()))
+		sources[path.Join("/", mount.Get("mountPath").String())] = source{
+			volume:  volumes[mount.Get("name").String()],
+			subPath: cmp.Or(mount.Get("subPath").String(), vars.expand(mount.Get("subPathExpr").String())),
 		}
-		sources[path.Join("/", mount.Get("mountPath").String())] = source
 	}
 	workingDir := node.Get("workingDir").String()
 	return func(name string) string {
 		if !path.IsAbs(name) {
 			name = path.Join("/", workingDir, name)
 		}
-		name = path.Clean(name)
-		longest, host := -1, ""
-		for mount, source := range sources {
-			rest, below := strings.CutPrefix(name+"/", strings.TrimSuffix(mount, "/")+"/")
-			if below && len(mount) > longest {
-				longest, host = len(mount), path.Join(source, rest)
-				if source == "" || strings.Contains(host, launch.Unknown) {
-					host = ""
-				}
+		name = path.Clean(name) + "/"
+		longest := ""
+		for mount := range sources {
+			if len(mount) > len(longest) && strings.HasPrefix(name, strings.TrimSuffix(mount, "/")+"/") {
+				longest = mount
 			}
 		}
-		return host
+		from := sources[longest]
+		if from.volume == "" || strings.Contains(from.subPath, launch.Unknown) {
+			return ""
+		}
+		return path.Join("/", from.volume, from.subPath, name[len(longest):])
 	}
 }
 
@@ -135,7 +135,7 @@ type variables struct {
 	budget int
 }
 
-var reference = regexp.MustCompile(`\$\$|\$\([^)]*\)`)
+var reference = regexp.MustCompile(`\$\$|\$\([^)$]*\)`)
 
 // expand follows Kubernetes: "$$" is "$", and an unknown $(NAME) stays as it is.
 func (v *variables) expand(s string) string {

@@ -101,7 +101,7 @@ func (u *Unit) readEnvFiles(d directive) error {
 	return nil
 }
 
-var braced = regexp.MustCompile(`\$\$|\$\{[^}]*\}`)
+var braced = regexp.MustCompile(`\$\$|\$\{[^}$]*\}`)
 
 func (u *Unit) readCommand() error {
 	commands := u.directives["ExecStart"]

@@ -21,7 +21,7 @@ func (u *Unit) overridePath() string {
 func (e editor) override(lines ...string) text.Edit {
 	for _, src := range e.sources {
 		if src.Path == e.overridePath() {
-			if last := strings.LastIndex(src.Text, "\n["); last < 0 && strings.HasPrefix(src.Text, "[Service]") {
+			if !strings.Contains(src.Text, "\n[") && strings.HasPrefix(src.Text, "[Service]") {
 				return src.AppendLines(lines...)
 			}
 			return src.AppendLines(append([]string{"[Service]"}, lines...)...)
@@ -118,7 +118,7 @@ func (e editor) splice(name string, part text.Span, with string) (text.Edit, err
 	value := v.value[:part.Start] + with + v.value[part.End:]
 	if v.file != nil && v.file.editable && v.directive == nil {
 		raw := v.file.Slice(v.span)
-		// The text before the part tells it from others that look the same.
+		// Try the likely places, and keep an edit only if it reads back right.
 		for _, at := range []int{strings.Index(raw, v.value[part.Start:part.End]), strings.LastIndex(raw, v.value[part.Start:part.End]), len(raw) - 1} {
 			end := at + part.End - part.Start
 			if at < 0 || end > len(raw) || !bare.MatchString(strings.TrimSpace(with)) {

@@ -124,6 +124,7 @@ func splitWords(s string, cEscapes bool) (words []word, balanced bool) {
 				value, size = appendEscape(value, s[at:])
 			case c == '\\' && at+1 < len(s):
 				value, size = append(value, s[at+1]), 2
+			case c == '\\' && !cEscapes: // nothing is left to protect
 			case c == quote:
 				quote = 0
 			case quote == 0 && (c == '"' || c == '\''):

@@ -45,7 +45,7 @@ func (c *Catalog) Load(name string) (*Unit, error) {
 	case err != nil:
 		return nil, err
 	case c.Masked(name):
-		return nil, fmt.Errorf("%s is masked; run \"systemctl unmask %[1]s\"", name)
+		return nil, fmt.Errorf("%s is masked, or its file is empty; run \"systemctl unmask %[1]s\", or restore the file", name)
 	case len(paths) > maxFiles:
 		return nil, fmt.Errorf("%s has more than the limit of %d drop-ins", name, maxFiles)
 	}
