@@ -56,15 +56,15 @@ func envValue(s string, at int) (string, text.Span) {
 	}
 	kept := len(value)
 	for ; at < len(s) && s[at] != '\n' && s[at] != '\r'; at++ {
-		switch c := s[at]; {
-		case c == '\\':
+		switch c := s[at]; c {
+		case '\\':
 			if n := continuation(s[at:]); n > 0 {
 				at += n - 1
 			} else if at+1 < len(s) {
 				at++
 				value = append(value, s[at])
 			}
-		case c == ' ' || c == '\t':
+		case ' ', '\t':
 			value = append(value, c)
 			continue
 		default:
