@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"bytes"
 	"fmt"
 
 	"github.com/requorum/requorum/snapshot/internal/history"
@@ -37,6 +38,10 @@ func Compare(a, b Disk) (Kinship, string) {
 			min(a.KubernetesUID, b.KubernetesUID), max(a.KubernetesUID, b.KubernetesUID))
 	case len(a.Fingerprint) == 0 || len(b.Fingerprint) == 0:
 		return Same, "their IDs agree, and there is no log to compare"
+	}
+	// A fixed order makes the evidence symmetric too.
+	if bytes.Compare(a.Fingerprint, b.Fingerprint) > 0 {
+		a, b = b, a
 	}
 	ha, errA := history.Decode(a.Fingerprint)
 	hb, errB := history.Decode(b.Fingerprint)

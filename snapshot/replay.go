@@ -118,7 +118,7 @@ func (r *replay) copyDatabase(ctx context.Context, path string) error {
 
 func (r *replay) applyTail(ctx context.Context, db *engine.DB) error {
 	const progressBytes = 1 << 20
-	rules := permissionRules(r.disk, r.src.ServerVersion)
+	manner := mannerOf(r.disk, r.src.ServerVersion)
 	var v2, denied, disputed entryList
 	var unreported int64
 	err := r.files.eachInTail(ctx, func(e raftlog.Entry, c raftlog.Command) error {
@@ -147,14 +147,14 @@ func (r *replay) applyTail(ctx context.Context, db *engine.DB) error {
 			}
 		}
 		r.live.noteLease(c.Request.LeaseGrant.GetID())
-		outcome, err := db.Apply(c.Request, rules)
+		outcome, err := db.Apply(c.Request, manner)
 		switch {
 		case errors.Is(err, engine.ErrRulesDiffer):
 			return fmt.Errorf("%w: entry %d of the log is a transaction by user %q that some patch releases allow and others deny",
 				ErrNeedVersion, e.Index, c.Request.GetHeader().GetUsername())
 		case outcome == engine.Denied:
 			denied.add(e.Index)
-		case outcome == engine.Disputed && !atLeast(r.disk.ClusterVersion, 7):
+		case outcome == engine.Disputed:
 			disputed.add(e.Index)
 		}
 		return err
@@ -169,7 +169,8 @@ func (r *replay) applyTail(ctx context.Context, db *engine.DB) error {
 		r.warnf("Requests were denied for lack of permission, as etcd denies them (%s).", denied)
 	}
 	if disputed.count > 0 {
-		r.warnf("Transactions that read a compacted or future revision were failed, as their clients were told (%s). Other members may have applied them.", disputed)
+		r.warnf("The members may have disagreed on transactions with a forbidden, compacted or future read (%s). "+
+			"They were applied, as on most members, though their clients may have been told that they failed.", disputed)
 	}
 	return r.takeNewRecords(db)
 }

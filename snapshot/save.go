@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/requorum/requorum/snapshot/internal/boltfile"
 	"github.com/requorum/requorum/snapshot/internal/engine"
 )
 
@@ -39,10 +40,8 @@ func (r *replay) save(ctx context.Context, file string) error {
 	defer discard(work)
 	path := filepath.Join(work, "db")
 	r.total += r.dbBytes()
-	var size int64
 	err = r.into(ctx, path, func(db *engine.DB) error {
 		db.SetApplied(r.Last.Index, r.Last.Term)
-		size = db.Size()
 		return nil
 	})
 	if err != nil {
@@ -51,7 +50,7 @@ func (r *replay) save(ctx context.Context, file string) error {
 	for _, a := range r.disk.Alarms {
 		r.warnf("The snapshot holds the %s alarm of member %x; after a restore with etcdutl, disarm it.", a.Kind, a.MemberID)
 	}
-	if err := cmp.Or(r.appendHash(ctx, path, size), ctx.Err()); err != nil {
+	if err := cmp.Or(r.appendHash(ctx, path), ctx.Err()); err != nil {
 		return err
 	}
 	r.advance(r.total)
@@ -59,13 +58,21 @@ func (r *replay) save(ctx context.Context, file string) error {
 }
 
 // appendHash replaces the unused end of a database with the SHA-256 of the rest.
-func (r *replay) appendHash(ctx context.Context, path string, size int64) (err error) {
+func (r *replay) appendHash(ctx context.Context, path string) (err error) {
 	const stretchBytes = 16 << 20
 	f, err := os.OpenFile(path, os.O_RDWR, 0)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, f.Close()) }()
+	var size int64
+	err = boltfile.New(f).View(ctx, func(tx *boltfile.Tx) error {
+		size = tx.Size()
+		return nil
+	})
+	if err != nil {
+		return err
+	}
 	hash := sha256.New()
 	for left := size; left > 0; {
 		n, err := io.CopyN(hash, f, min(left, stretchBytes))

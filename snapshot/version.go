@@ -28,14 +28,14 @@ func atLeast(version string, minor int64) bool {
 	return err == nil && !v.LessThan(semver.Version{Major: 3, Minor: minor})
 }
 
-// permissionRules returns the rules of the release that wrote a disk. The disk
-// records no patch number, so before 3.7 they need serverVersion in full.
-func permissionRules(d Disk, serverVersion string) engine.Rules {
+// mannerOf tells how the release that wrote a disk applied transactions. The
+// disk records no patch number, so before 3.7 the rules need serverVersion in full.
+func mannerOf(d Disk, serverVersion string) engine.Manner {
+	rules, modern := engine.UnknownRules, atLeast(d.ClusterVersion, 7)
 	if v, err := semver.NewVersion(strings.TrimPrefix(strings.TrimSpace(serverVersion), "v")); err == nil {
-		return engine.RulesOf(*v)
+		rules, modern = engine.RulesOf(*v), v.Minor >= 7
+	} else if modern {
+		rules = engine.ChecksAll
 	}
-	if atLeast(d.ClusterVersion, 7) {
-		return engine.ChecksAll
-	}
-	return engine.UnknownRules
+	return engine.Manner{Rules: rules, SkipsReads: !modern && len(d.Members) > 1}
 }

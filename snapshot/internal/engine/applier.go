@@ -91,19 +91,29 @@ const (
 	Settled Outcome = iota
 	// Denied requests lacked permission.
 	Denied
-	// Disputed transactions failed here for reading a compacted or future
-	// revision. Before 3.7 only the member that served one checked that.
+	// Disputed transactions took effect, though the member that served them failed them.
 	Disputed
 )
 
-// Apply carries out a request as a server of the given rules did.
-func (db *DB) Apply(r *pb.InternalRaftRequest, rules Rules) (Outcome, error) {
+// Manner is how a cluster applied transactions.
+type Manner struct {
+	Rules Rules
+	// SkipsReads is for clusters before 3.7 with several members. There all but
+	// the serving member, and that one too after a restart, drop a transaction's
+	// reads unchecked, and so apply one that a read should have failed.
+	SkipsReads bool
+}
+
+// Apply carries out a request as most members of its cluster did.
+func (db *DB) Apply(r *pb.InternalRaftRequest, manner Manner) (Outcome, error) {
 	a, err := db.startApplier()
 	if err != nil {
 		return Settled, err
 	}
+	badRead, before := false, a.keys.Rev()
 	if r.Txn != nil {
-		if err := a.honourOldRules(r, rules); err != nil {
+		badRead = manner.SkipsReads && a.dropReads(r)
+		if err := a.honourOldRules(r, manner.Rules); err != nil {
 			return Settled, err
 		}
 	}
@@ -111,7 +121,7 @@ func (db *DB) Apply(r *pb.InternalRaftRequest, rules Rules) (Outcome, error) {
 	switch {
 	case errors.Is(failure, auth.ErrPermissionDenied):
 		return Denied, nil
-	case r.Txn != nil && (errors.Is(failure, mvcc.ErrCompacted) || errors.Is(failure, mvcc.ErrFutureRev)):
+	case badRead && a.keys.Rev() != before:
 		return Disputed, nil
 	}
 	return Settled, nil

@@ -44,9 +44,29 @@ func RulesOf(v semver.Version) Rules {
 	return ChecksTopLevel
 }
 
+func requester(r *pb.InternalRaftRequest) *auth.AuthInfo {
+	return &auth.AuthInfo{Username: r.GetHeader().GetUsername(), Revision: r.GetHeader().GetAuthRevision()}
+}
+
+// dropReads removes a transaction's outermost reads, and reports whether any
+// was forbidden or of a revision that the store does not have.
+func (a *applier) dropReads(r *pb.InternalRaftRequest) (bad bool) {
+	isRead := func(op *pb.RequestOp) bool {
+		get := op.GetRequestRange()
+		if get == nil {
+			return false
+		}
+		missing := get.Revision != 0 && (get.Revision < a.keys.FirstRev() || get.Revision > a.keys.Rev())
+		bad = bad || missing || a.auth.IsRangePermitted(requester(r), get.Key, get.RangeEnd) != nil
+		return true
+	}
+	r.Txn.Success, r.Txn.Failure = slices.DeleteFunc(r.Txn.Success, isRead), slices.DeleteFunc(r.Txn.Failure, isRead)
+	return bad
+}
+
 // honourOldRules makes r root's request if rules allow it and today's do not.
 func (a *applier) honourOldRules(r *pb.InternalRaftRequest, rules Rules) error {
-	who := &auth.AuthInfo{Username: r.GetHeader().GetUsername(), Revision: r.GetHeader().GetAuthRevision()}
+	who := requester(r)
 	allowedToday := apply.CheckTxnAuth(a.auth, who, a.leases, r.Txn) == nil
 	if rules == ChecksAll || allowedToday || !a.allowedOnce(who, r.Txn, rules == ChecksNested) {
 		return nil

@@ -16,14 +16,7 @@ func Compare(a, b *History, kindred bool) (same bool, evidence string) {
 		old, young = b, a
 	}
 	shared, conflict := matchMarks(old, young)
-	both := func(check func(x, y *History) string) string {
-		// Either order may find a reason; the choice must not depend on the arguments'.
-		x, y := check(a, b), check(b, a)
-		if x == "" || y != "" && y < x {
-			return y
-		}
-		return x
-	}
+	both := func(check func(x, y *History) string) string { return cmp.Or(check(old, young), check(young, old)) }
 	if why := cmp.Or(conflict, both(forced), termsConflict(old, young), both(membersConflict)); why != "" {
 		return false, why
 	}
@@ -71,11 +64,13 @@ func (h *History) termAt(index uint64) uint64 {
 // forced finds a log that went on past the point where x was cut off from it.
 // Even an uncommitted tail counts: the old majority may have acknowledged it.
 func forced(x, y *History) string {
-	f := x.Forced
-	if f == nil || y.termAt(f.Index) == 0 || y.Forced != nil && y.Forced.Index >= f.Index && y.termAt(f.Index) == f.Term {
-		return ""
+	for _, f := range x.Forced {
+		// The first index of y's terms may be a snapshot's, whose entry it never saw.
+		if y.termAt(f.Index) > 0 && f.Index > y.Terms[0].First && !slices.Contains(y.Forced, f) {
+			return fmt.Sprintf("one was started with --force-new-cluster, and at entry %d the other's log goes another way", f.Index)
+		}
 	}
-	return fmt.Sprintf("one was started with --force-new-cluster, and at entry %d the other's log goes another way", f.Index)
+	return ""
 }
 
 // termsConflict checks that the more up-to-date log holds all that the other

@@ -35,8 +35,8 @@ type History struct {
 	// Members and Removed are as of Commit.
 	Members []uint64 `json:"members"`
 	Removed []uint64 `json:"removed"`
-	// Forced is the last entry that --force-new-cluster wrote, if any.
-	Forced *Mark `json:"forced,omitempty"`
+	// Forced are the entries that --force-new-cluster wrote.
+	Forced []Mark `json:"forced,omitempty"`
 	// Clocks has the span of each member's request IDs, by their 16-bit prefix.
 	Clocks map[uint16]Span `json:"clocks"`
 	// Founded says that the log starts with the cluster.
@@ -99,9 +99,8 @@ func (h *History) SeeEntry(run *raftlog.Run, e raftlog.Entry, c raftlog.Command)
 		}
 	}
 	// A removal that no server proposed can only come from that flag.
-	if run == h.run && c.ID == 0 && c.ConfChange.GetType() == raftpb.ConfChangeRemoveNode {
-		forced := markOf(e, c)
-		h.Forced = &forced
+	if run == h.run && c.ID == 0 && c.ConfChange.GetType() == raftpb.ConfChangeRemoveNode && len(h.Forced) < maxIDs {
+		h.Forced = append(h.Forced, markOf(e, c))
 	}
 	if e.Index-run.Base <= marksPerStride && len(h.Marks) < maxMarks/4 || run == h.run && isLandmark(e.Index, run.Last()) {
 		h.Marks = append(h.Marks, markOf(e, c))
