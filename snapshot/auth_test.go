@@ -3,10 +3,17 @@ package snapshot_test
 import (
 	"errors"
 	"net/http"
+	"path/filepath"
 	"slices"
 	"testing"
 
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.etcd.io/etcd/server/v3/storage/wal"
+	"go.etcd.io/etcd/server/v3/storage/wal/walpb"
+	"go.etcd.io/raft/v3/raftpb"
+	"go.uber.org/zap"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/requorum/requorum/snapshot"
 	"github.com/requorum/requorum/testdata/etcdtest"
@@ -83,6 +90,31 @@ func TestPermissionRulesFollowThePatchRelease(t *testing.T) {
 	}
 	d, today = contestedTxns(t, "3.7")
 	today.wantIn(t, must(snapshot.Restore(t.Context(), snapshot.Source{Dirs: d}, scratchTarget(t)))(t).Salvage)
+}
+
+// Root's request races with a change of auth only by luck, so this one is forged.
+func TestRevocationWithAStaleAuthRevision(t *testing.T) {
+	t.Parallel()
+	d := withTail(t, "3.5", func(m *etcdtest.Member) {
+		check(t, grant(t.Context(), m.Client(), 7, 3600))
+		put(t, m.Client(), "leased", "", clientv3.WithLease(7))
+		enableAuth(t, m)
+	})
+	w := must(wal.Open(zap.NewNop(), filepath.Join(d.Member, "wal"), &walpb.Snapshot{Index: new(uint64), Term: new(uint64)}))(t)
+	_, state, entries, err := w.ReadAll()
+	check(t, err)
+	revoke := &pb.InternalRaftRequest{Header: &pb.RequestHeader{ID: 1, Username: "root", AuthRevision: 2}, LeaseRevoke: &pb.LeaseRevokeRequest{ID: 7}}
+	entry := &raftpb.Entry{Term: state.Term, Index: new(entries[len(entries)-1].GetIndex() + 1), Data: must(proto.Marshal(revoke))(t)}
+	check(t, errors.Join(w.Save(state, []*raftpb.Entry{entry}), w.Close()))
+
+	for version, keys := range map[string]int64{"3.5.9": 2, "3.5.10": 1} {
+		if got := must(snapshot.Restore(t.Context(), snapshot.Source{Dirs: d, ServerVersion: version}, scratchTarget(t)))(t).Salvage; got.Keys != keys {
+			t.Errorf("%s kept %d keys, want %d", version, got.Keys, keys)
+		}
+	}
+	if _, err := snapshot.Restore(t.Context(), snapshot.Source{Dirs: d}, scratchTarget(t)); !errors.Is(err, snapshot.ErrNeedVersion) {
+		t.Errorf("no version gave %v", err)
+	}
 }
 
 func TestTransactionWithACompactedRead(t *testing.T) { eachMinor(t, testTransactionWithACompactedRead) }

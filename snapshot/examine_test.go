@@ -69,7 +69,8 @@ func testMembership(t *testing.T, minor string) {
 	}
 	agree("after refused changes")
 	fill(t, c, "k", 30, 1)
-	must(c.MemberUpdate(ctx, learner.ID, absent()))(t)
+	peerURLs := slices.Sorted(slices.Values(append(absent(), cluster[1].PeerURL)))
+	must(c.MemberUpdate(ctx, examine(t, dirsOf(cluster[1])).MemberID, peerURLs))(t)
 	agree("after a snapshot")
 	must(c.MemberRemove(ctx, learner.ID))(t)
 	agree("after a removal")

@@ -78,7 +78,7 @@ func (ms membership) apply(c raftlog.Command, admitted membership) {
 	case ms.urlTaken(id, stored.PeerURLs):
 		return
 	case kind == raftpb.ConfChangeUpdateNode && exists:
-		m.PeerURLs, m.Learner = stored.PeerURLs, stored.IsLearner
+		m.PeerURLs = stored.PeerURLs
 	// One learner at a time is the limit, unless a flag raised it.
 	case adding && !exists && !stored.IsPromote && (!stored.IsLearner || known || admitted.removed[id] || ms.learners() != 1):
 		m = stored.member()

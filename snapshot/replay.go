@@ -150,7 +150,7 @@ func (r *replay) applyTail(ctx context.Context, db *engine.DB) error {
 		outcome, err := db.Apply(c.Request, manner)
 		switch {
 		case errors.Is(err, engine.ErrRulesDiffer):
-			return fmt.Errorf("%w: entry %d of the log is a transaction by user %q that some patch releases allow and others deny",
+			return fmt.Errorf("%w: entry %d of the log is a request by user %q that some patch releases allow and others deny",
 				ErrNeedVersion, e.Index, c.Request.GetHeader().GetUsername())
 		case outcome == engine.Denied:
 			denied.add(e.Index)

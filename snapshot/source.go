@@ -2,7 +2,7 @@ package snapshot
 
 import "errors"
 
-// ErrNeedVersion is returned when the fate of a logged transaction depends on
+// ErrNeedVersion is returned when the fate of a logged request depends on
 // etcd's patch release, and Source.ServerVersion does not give it.
 var ErrNeedVersion = errors.New("the exact etcd release is needed")
 

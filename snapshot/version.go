@@ -2,6 +2,7 @@ package snapshot
 
 import (
 	"fmt"
+	"math"
 	"strings"
 
 	"github.com/coreos/go-semver/semver"
@@ -9,8 +10,11 @@ import (
 	"github.com/requorum/requorum/snapshot/internal/engine"
 )
 
-// newestMinor is that of the etcd whose code does the replay.
-const newestMinor = 7
+const (
+	oldestMinor = 4
+	// newestMinor is that of the etcd whose code does the replay.
+	newestMinor = 7
+)
 
 // minorVersion turns "3.6.0" into "3.6".
 func minorVersion(version string) (string, bool) {
@@ -28,14 +32,18 @@ func atLeast(version string, minor int64) bool {
 	return err == nil && !v.LessThan(semver.Version{Major: 3, Minor: minor})
 }
 
-// mannerOf tells how the release that wrote a disk applied transactions. The
-// disk records no patch number, so before 3.7 the rules need serverVersion in full.
+// mannerOf tells how the release that wrote a disk applied requests. The disk
+// records no patch number, so only serverVersion can pin its rules down.
 func mannerOf(d Disk, serverVersion string) engine.Manner {
-	rules, modern := engine.UnknownRules, atLeast(d.ClusterVersion, 7)
+	oldest, newest := semver.Version{Minor: oldestMinor}, semver.Version{Minor: newestMinor}
 	if v, err := semver.NewVersion(strings.TrimPrefix(strings.TrimSpace(serverVersion), "v")); err == nil {
-		rules, modern = engine.RulesOf(*v), v.Minor >= 7
-	} else if modern {
-		rules = engine.ChecksAll
+		oldest, newest = *v, *v
+	} else if v, err := semver.NewVersion(d.ClusterVersion + ".0"); err == nil {
+		oldest, newest = *v, semver.Version{Minor: v.Minor, Patch: math.MaxInt64}
 	}
-	return engine.Manner{Rules: rules, SkipsReads: !modern && len(d.Members) > 1}
+	return engine.Manner{
+		Oldest:     engine.RulesOf(oldest.Minor, oldest.Patch),
+		Newest:     engine.RulesOf(newest.Minor, newest.Patch),
+		SkipsReads: oldest.Minor < 7 && len(d.Members) > 1,
+	}
 }

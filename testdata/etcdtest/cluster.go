@@ -152,6 +152,10 @@ type Cluster []*Member
 // NewCluster starts a cluster of members named m1, m2 and so on, and waits for it.
 func NewCluster(t testing.TB, minor string, size int, flags ...string) Cluster {
 	t.Helper()
+	if size > 1 {
+		// A busy machine must not cost the leader its place in mid-test.
+		flags = append([]string{"--election-timeout=1500"}, flags...)
+	}
 	var c Cluster
 	for i := range size {
 		c = append(c, NewMember(t, minor, fmt.Sprintf("m%d", i+1), flags...))

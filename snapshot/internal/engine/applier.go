@@ -95,9 +95,10 @@ const (
 	Disputed
 )
 
-// Manner is how a cluster applied transactions.
+// Manner is how a cluster applied requests.
 type Manner struct {
-	Rules Rules
+	// Oldest and Newest bound its rules, and differ if its patch release is unknown.
+	Oldest, Newest Rules
 	// SkipsReads is for clusters before 3.7 with several members. There all but
 	// the serving member, and that one too after a restart, drop a transaction's
 	// reads unchecked, and so apply one that a read should have failed.
@@ -110,16 +111,13 @@ func (db *DB) Apply(r *pb.InternalRaftRequest, manner Manner) (Outcome, error) {
 	if err != nil {
 		return Settled, err
 	}
-	badRead, before := false, a.keys.Rev()
-	if r.Txn != nil {
-		badRead = manner.SkipsReads && a.dropReads(r)
-		if err := a.honourOldRules(r, manner.Rules); err != nil {
-			return Settled, err
-		}
+	badRead, before := r.Txn != nil && manner.SkipsReads && a.dropReads(r), a.keys.Rev()
+	if denied, err := a.honourOldRules(r, manner); denied || err != nil {
+		return Denied, err
 	}
 	failure := a.Apply(&apply.InternalRaftRequestWrapper{InternalRaftRequest: r, SkipRangeExecution: true}, membership.ApplyBoth).Err
 	switch {
-	case errors.Is(failure, auth.ErrPermissionDenied):
+	case errors.Is(failure, auth.ErrPermissionDenied), errors.Is(failure, auth.ErrAuthOldRevision):
 		return Denied, nil
 	case badRead && a.keys.Rev() != before:
 		return Disputed, nil

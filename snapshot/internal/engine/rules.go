@@ -4,44 +4,46 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/coreos/go-semver/semver"
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/server/v3/auth"
 	"go.etcd.io/etcd/server/v3/etcdserver/apply"
+	"go.etcd.io/etcd/server/v3/lease"
 )
 
-// Rules says how much of a transaction a release checks for permission. The
-// check is made when an entry is applied, so today's rules could refuse a
-// write that an older server acknowledged.
+// Rules is one generation of etcd's permission checks. They are made when an
+// entry is applied, so today's could undo what an older server acknowledged.
 type Rules int
 
 const (
-	// UnknownRules are those of a release that was not given.
-	UnknownRules Rules = iota
-	// ChecksTopLevel ignores nested transactions.
-	ChecksTopLevel
-	// ChecksNested ignores a put's lease and its PrevKv.
-	ChecksNested
-	// ChecksAll is what the linked release does.
-	ChecksAll
+	// checksRootLeases is checksTopLevel, and also refuses even root a lease's
+	// revocation if auth has changed since the request was made.
+	checksRootLeases Rules = iota
+	// checksTopLevel ignores nested transactions.
+	checksTopLevel
+	// checksNested ignores the lease and the PrevKv of a put in a transaction.
+	checksNested
+	// checksAll is what the linked release does.
+	checksAll
 )
 
-// ErrRulesDiffer is returned for a transaction that only some releases allow.
-var ErrRulesDiffer = errors.New("some releases allow this transaction and others deny it")
+// ErrRulesDiffer is returned for a request that only some releases allow.
+var ErrRulesDiffer = errors.New("some patch releases allow this request and others deny it")
 
-// tightenedIn has, by minor release, the first patches with ChecksNested and ChecksAll.
-var tightenedIn = map[int64][2]int64{4: {42, 44}, 5: {28, 30}, 6: {9, 11}}
+// firstPatches has, by minor release, the patches that began each later generation.
+var firstPatches = map[int64][]int64{4: {27, 42, 44}, 5: {10, 28, 30}, 6: {0, 9, 11}}
 
-// RulesOf returns the rules of a release of etcd 3.
-func RulesOf(v semver.Version) Rules {
-	patches, listed := tightenedIn[v.Minor]
-	switch {
-	case v.Minor >= 7 || listed && v.Patch >= patches[1]:
-		return ChecksAll
-	case listed && v.Patch >= patches[0]:
-		return ChecksNested
+// RulesOf returns the rules of etcd 3.minor.patch.
+func RulesOf(minor, patch int64) Rules {
+	if minor >= 7 {
+		return checksAll
 	}
-	return ChecksTopLevel
+	rules := checksRootLeases
+	for _, first := range firstPatches[minor] {
+		if patch >= first {
+			rules++
+		}
+	}
+	return rules
 }
 
 func requester(r *pb.InternalRaftRequest) *auth.AuthInfo {
@@ -64,19 +66,36 @@ func (a *applier) dropReads(r *pb.InternalRaftRequest) (bad bool) {
 	return bad
 }
 
-// honourOldRules makes r root's request if rules allow it and today's do not.
-func (a *applier) honourOldRules(r *pb.InternalRaftRequest, rules Rules) error {
+// honourOldRules reports whether the cluster denied r, and makes it root's
+// request if the cluster allowed what today's rules do not.
+func (a *applier) honourOldRules(r *pb.InternalRaftRequest, manner Manner) (denied bool, err error) {
+	if r.Txn == nil && r.LeaseRevoke == nil || !a.auth.IsAuthEnabled() {
+		return false, nil
+	}
+	allowed := a.allows(manner.Oldest, r)
+	if allowed != a.allows(manner.Newest, r) {
+		return false, ErrRulesDiffer
+	}
+	if allowed && r.Txn != nil {
+		// While auth is on, root exists and has the root role.
+		r.Header = &pb.RequestHeader{ID: r.GetHeader().GetID(), Username: "root", AuthRevision: a.auth.Revision()}
+	}
+	return !allowed, nil
+}
+
+func (a *applier) allows(rules Rules, r *pb.InternalRaftRequest) bool {
 	who := requester(r)
-	allowedToday := apply.CheckTxnAuth(a.auth, who, a.leases, r.Txn) == nil
-	if rules == ChecksAll || allowedToday || !a.allowedOnce(who, r.Txn, rules == ChecksNested) {
-		return nil
+	switch {
+	case r.Txn != nil && rules == checksAll:
+		return apply.CheckTxnAuth(a.auth, who, a.leases, r.Txn) == nil
+	case r.Txn != nil:
+		return a.allowedOnce(who, r.Txn, rules == checksNested)
 	}
-	if rules == UnknownRules {
-		return ErrRulesDiffer
+	revoked := a.leases.Lookup(lease.LeaseID(r.LeaseRevoke.ID))
+	if revoked == nil || rules > checksRootLeases && a.auth.IsAdminPermitted(who) == nil {
+		return true
 	}
-	// While auth is on, root exists and has the root role.
-	r.Header = &pb.RequestHeader{ID: r.GetHeader().GetID(), Username: "root", AuthRevision: a.auth.Revision()}
-	return nil
+	return !slices.ContainsFunc(revoked.Keys(), func(key string) bool { return a.auth.IsPutPermitted(who, []byte(key)) != nil })
 }
 
 func (a *applier) allowedOnce(who *auth.AuthInfo, txn *pb.TxnRequest, nested bool) bool {
