@@ -1,0 +1,95 @@
+package remote
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/requorum/requorum/manifests"
+	"github.com/requorum/requorum/remote/internal/agent"
+	"github.com/requorum/requorum/remote/internal/wire"
+	"github.com/requorum/requorum/snapshot"
+)
+
+// ErrLocked means that another run is at work on the host.
+var ErrLocked = errors.New("another run is at work")
+
+// Lock reserves the host until Close, and tells other runs that holder has it. It waits out a run that has died.
+// The other methods in this file need the lock. Each belongs to a run, and is safe to repeat or to interrupt.
+func (h *Host) Lock(ctx context.Context, holder string) error {
+	other, err := agent.Lock.Call(ctx, h.client, holder, nil)
+	if err != nil {
+		return err
+	}
+	if other != "" {
+		return fmt.Errorf("%w, started by %s", ErrLocked, other)
+	}
+	go func() {
+		for call(context.Background(), h, agent.Heartbeat, wire.None{}) == nil {
+			time.Sleep(time.Second / 2)
+		}
+	}()
+	return nil
+}
+
+// WriteJournal replaces the run's journal, which Survey returns.
+func (h *Host) WriteJournal(ctx context.Context, run string, content []byte) error {
+	return call(ctx, h, agent.WriteJournal, agent.Journal{Run: run, Content: content})
+}
+
+// Fence stops etcd, and the control plane if asked, keeps them stopped across a reboot, and proves
+// it by lock and port. It notes how it found them, so it must come before the methods below.
+func (h *Host) Fence(ctx context.Context, run string, controlPlane bool) error {
+	return call(ctx, h, agent.Fence, agent.FenceRequest{Run: run, Selector: h.selector, ControlPlane: controlPlane})
+}
+
+// Restore replays the host's data into a new one-member cluster, staged beside it. Progress counts bytes.
+func (h *Host) Restore(ctx context.Context, req RestoreRequest, progress Progress) (snapshot.Restored, error) {
+	return agent.Restore.Call(ctx, h.client, req, progress)
+}
+
+// SetAside moves etcd's data out of its place, whole. It does so once per run.
+func (h *Host) SetAside(ctx context.Context, run string) error {
+	return call(ctx, h, agent.SetAside, run)
+}
+
+// Install moves the staged data into place.
+func (h *Host) Install(ctx context.Context, run string) error {
+	return call(ctx, h, agent.Install, run)
+}
+
+// Configure makes etcd's configuration join this existing cluster, and keeps the original.
+func (h *Host) Configure(ctx context.Context, run string, cluster []manifests.Peer) error {
+	return call(ctx, h, agent.Configure, agent.ConfigureRequest{Run: run, Cluster: cluster})
+}
+
+// StartEtcd lifts etcd's fence and starts it. It does not wait for it to serve.
+func (h *Host) StartEtcd(ctx context.Context, run string) error {
+	return call(ctx, h, agent.StartEtcd, run)
+}
+
+// StartControlPlane does the same for the API server, controller-manager and scheduler.
+func (h *Host) StartControlPlane(ctx context.Context, run string) error {
+	return call(ctx, h, agent.StartControlPlane, run)
+}
+
+// SaveSnapshot writes a standard snapshot of the data that Restore read, and returns its path. Progress counts bytes.
+func (h *Host) SaveSnapshot(ctx context.Context, run string, progress Progress) (string, error) {
+	return agent.SaveSnapshot.Call(ctx, h.client, run, progress)
+}
+
+// PutBack sets the new data aside and returns the old data and configuration. etcd stays fenced.
+func (h *Host) PutBack(ctx context.Context, run string) error {
+	return call(ctx, h, agent.PutBack, run)
+}
+
+// Release leaves etcd and the control plane running or stopped, as Fence first found them.
+func (h *Host) Release(ctx context.Context, run string) error {
+	return call(ctx, h, agent.Release, run)
+}
+
+// Clean deletes the data that the run has set aside. Its journal stays.
+func (h *Host) Clean(ctx context.Context, run string) error {
+	return call(ctx, h, agent.Clean, run)
+}

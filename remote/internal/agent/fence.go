@@ -1,0 +1,122 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/requorum/requorum/manifests"
+	"github.com/requorum/requorum/remote/internal/service"
+	"github.com/requorum/requorum/remote/internal/wire"
+	"github.com/requorum/requorum/snapshot"
+)
+
+// exitPatience covers the kernel's tearing down of a killed process that had gigabytes mapped.
+const exitPatience = 15 * time.Second
+
+func (a *Agent) fence(ctx context.Context, req FenceRequest, _ wire.Progress) (none wire.None, _ error) {
+	rec, err := a.loadOrBegin(req.Run, req.Selector)
+	if err != nil {
+		return none, err
+	}
+	programs := []service.Program{etcdProgram(*rec.Config.Etcd)}
+	if req.ControlPlane {
+		programs = programsOf(rec.Config)
+	}
+	for _, p := range programs {
+		if !slices.ContainsFunc(rec.Programs, func(f fencedProgram) bool { return f.Program.Service.Path == p.Service.Path }) {
+			platform := a.platform(rec.Config, p)
+			rec.Programs = append(rec.Programs, fencedProgram{Program: p, WasActive: platform.Active(ctx, p), WasFenced: platform.Fenced(p)})
+		}
+	}
+	if err := a.save(rec); err != nil {
+		return none, err
+	}
+	if err := a.each(ctx, rec.Config, programs, service.Platform.Fence); err != nil {
+		return none, err
+	}
+	return none, a.ensureStopped(ctx, rec)
+}
+
+// ensureStopped proves by lock and port that etcd is down. It comes before every touch of
+// the data, because a container that was starting as the fence went up can appear later.
+func (a *Agent) ensureStopped(ctx context.Context, rec *record) error {
+	etcd, program := *rec.Config.Etcd, rec.Programs[0].Program
+	platform := a.platform(rec.Config, program)
+	stopped := func() bool { return !running(ctx, etcd) }
+	if platform.Fenced(program) && service.Await(ctx, time.Second, stopped) {
+		return ctx.Err()
+	}
+	if err := platform.Fence(ctx, []service.Program{program}); err != nil {
+		return err
+	}
+	if !service.Await(ctx, exitPatience, stopped) {
+		return fmt.Errorf("something still holds etcd's database in %s or its peer port; find it with \"ss -ltnp\", stop it, and run the command again", etcd.DataDir)
+	}
+	return ctx.Err()
+}
+
+func running(ctx context.Context, etcd manifests.Etcd) bool {
+	return databaseLocked(dirsOf(etcd)) || slices.ContainsFunc(etcd.ListenPeerURLs, func(url string) bool {
+		return portState(ctx, addressOf(url)) == PortOpen
+	})
+}
+
+// databaseLocked asks about the database, as flock does not see the kind of lock that etcd holds on its log.
+func databaseLocked(dirs snapshot.Dirs) bool {
+	file, err := os.Open(filepath.Join(dirs.Member, "snap", "db"))
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	return errors.Is(syscall.Flock(int(file.Fd()), syscall.LOCK_SH|syscall.LOCK_NB), syscall.EWOULDBLOCK)
+}
+
+func (a *Agent) startEtcd(ctx context.Context, rec *record) error {
+	return a.each(ctx, rec.Config, []service.Program{rec.Programs[0].Program}, service.Platform.Start)
+}
+
+// startControlPlane also lifts an earlier run's fence. A program that was simply stopped before stays so.
+func (a *Agent) startControlPlane(ctx context.Context, rec *record) error {
+	var start, lift []service.Program
+	for _, p := range programsOf(rec.Config)[1:] {
+		wasStopped := slices.ContainsFunc(rec.Programs, func(f fencedProgram) bool {
+			return f.Program.Service.Path == p.Service.Path && !f.WasActive && !f.WasFenced
+		})
+		switch {
+		case !a.platform(rec.Config, p).Fenced(p):
+		case wasStopped && p.Service.Kind != manifests.StaticPod: // a pod was only waiting for the kubelet
+			lift = append(lift, p)
+		default:
+			start = append(start, p)
+		}
+	}
+	return a.liftAndStart(ctx, rec.Config, lift, start)
+}
+
+// release leaves each program as the run found it: running, stopped, or fenced by an earlier run.
+func (a *Agent) release(ctx context.Context, rec *record) error {
+	var start, lift []service.Program
+	for _, f := range rec.Programs {
+		switch {
+		case f.WasFenced:
+		case f.WasActive || f.Program.Service.Kind == manifests.StaticPod && rec.Programs[0].WasActive:
+			start = append(start, f.Program)
+		default:
+			lift = append(lift, f.Program)
+		}
+	}
+	return errors.Join(rec.discardStaged(), a.liftAndStart(ctx, rec.Config, lift, start))
+}
+
+func (a *Agent) liftAndStart(ctx context.Context, config manifests.Host, lift, start []service.Program) error {
+	if err := a.each(ctx, config, lift, service.Platform.Lift); err != nil {
+		return err
+	}
+	return a.each(ctx, config, start, service.Platform.Start)
+}

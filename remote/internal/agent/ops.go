@@ -1,0 +1,88 @@
+package agent
+
+import (
+	"github.com/requorum/requorum/manifests"
+	"github.com/requorum/requorum/remote/internal/wire"
+	"github.com/requorum/requorum/snapshot"
+)
+
+// Operations that change no etcd data or configuration. Package remote documents each.
+const (
+	Identity     wire.Op[wire.None, string]           = "identity"
+	DataSize     wire.Op[snapshot.Dirs, int64]        = "data-size"
+	Survey       wire.Op[Selector, Facts]             = "survey"
+	Credentials  wire.Op[Selector, Secrets]           = "credentials"
+	NeededKeys   wire.Op[snapshot.Dirs, []string]     = "needed-keys"
+	CheckLogin   wire.Op[Login, wire.None]            = "check-login"
+	Logs         wire.Op[LogsRequest, []string]       = "logs"
+	Dial         wire.Op[string, wire.None]           = "dial"
+	Probe        wire.Op[string, PortState]           = "probe"
+	ServedDigest wire.Op[DigestRequest, DigestResult] = "served-digest"
+	Kept         wire.Op[string, KeptData]            = "kept"
+	Lock         wire.Op[string, string]              = "lock"
+	Heartbeat    wire.Op[wire.None, wire.None]        = "heartbeat"
+)
+
+// Operations that change the host. Each belongs to a run, and is safe to repeat. A plain string is the run's ID.
+const (
+	WriteJournal      wire.Op[Journal, wire.None]                = "write-journal"
+	Fence             wire.Op[FenceRequest, wire.None]           = "fence"
+	Restore           wire.Op[RestoreRequest, snapshot.Restored] = "restore"
+	SetAside          wire.Op[string, wire.None]                 = "set-aside"
+	Install           wire.Op[string, wire.None]                 = "install"
+	Configure         wire.Op[ConfigureRequest, wire.None]       = "configure"
+	StartEtcd         wire.Op[string, wire.None]                 = "start-etcd"
+	StartControlPlane wire.Op[string, wire.None]                 = "start-control-plane"
+	SaveSnapshot      wire.Op[string, string]                    = "save-snapshot"
+	PutBack           wire.Op[string, wire.None]                 = "put-back"
+	Release           wire.Op[string, wire.None]                 = "release"
+	Clean             wire.Op[string, wire.None]                 = "clean"
+)
+
+// Selector names the etcd to work on, for a host where discovery cannot tell. It is usually empty.
+type Selector struct {
+	Manifest string `json:"manifest,omitempty"`
+	Unit     string `json:"unit,omitempty"`
+}
+
+// Login is an etcd user's password, to be checked against a disk.
+type Login struct {
+	Dirs           snapshot.Dirs
+	User, Password string
+}
+
+// LogsRequest asks for the last lines that a program wrote.
+type LogsRequest struct {
+	Selector Selector
+	Program  string
+}
+
+// Journal is one run's journal, which the agent stores without reading.
+type Journal struct {
+	Run     string
+	Content []byte
+}
+
+// FenceRequest says what to stop.
+type FenceRequest struct {
+	Run      string
+	Selector Selector
+	// ControlPlane also stops the API server, controller-manager and scheduler.
+	ControlPlane bool
+}
+
+// RestoreRequest holds the choices that the host cannot make by itself.
+type RestoreRequest struct {
+	Run           string
+	Token         string
+	RevisionFloor int64
+	Bump          int64
+	AcceptDamage  bool
+	ServerVersion string
+}
+
+// ConfigureRequest gives a member the initial cluster that it will start with.
+type ConfigureRequest struct {
+	Run     string
+	Cluster []manifests.Peer
+}

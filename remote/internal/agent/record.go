@@ -1,0 +1,130 @@
+package agent
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+
+	"github.com/requorum/requorum/manifests"
+	"github.com/requorum/requorum/remote/internal/durable"
+	"github.com/requorum/requorum/remote/internal/service"
+	"github.com/requorum/requorum/remote/internal/wire"
+	"github.com/requorum/requorum/snapshot"
+)
+
+const (
+	recordVersion = 1
+	recordFile    = "host.json"
+)
+
+// record is what one run found on this host and what it has done to it: all that undo needs.
+type record struct {
+	Version  int            `json:"version"`
+	Run      string         `json:"run"`
+	Selector Selector       `json:"selector"`
+	Config   manifests.Host `json:"config"`
+	// Programs are those that the run has fenced, etcd first.
+	Programs []fencedProgram `json:"programs"`
+	// Files are the originals of those that the run has rewritten.
+	Files []savedFile `json:"files,omitempty"`
+	// Slots are the member directory and, if it is apart, the log's.
+	Slots []slot `json:"slots"`
+
+	// Source and Restored are set on the survivor once its new data is staged.
+	Source   *snapshot.Source   `json:"source,omitempty"`
+	Restored *snapshot.Restored `json:"restored,omitempty"`
+	// SetAside says that the old data has left its slots, so whatever is in them is new.
+	SetAside bool `json:"setAside"`
+	// Vacated says that undo has emptied the slots again, so whatever is in them is old.
+	Vacated bool `json:"vacated"`
+}
+
+type fencedProgram struct {
+	Program   service.Program `json:"program"`
+	WasActive bool            `json:"wasActive"`
+	WasFenced bool            `json:"wasFenced"`
+}
+
+var runID = regexp.MustCompile(`^[0-9a-z][0-9a-z-]{0,63}$`)
+
+func (a *Agent) runDir(run string) (string, error) {
+	if !runID.MatchString(run) {
+		return "", fmt.Errorf("%q is not a run's ID", run)
+	}
+	return filepath.Join(a.stateDir, "runs", run), nil
+}
+
+func (a *Agent) writeRunFile(run, name string, content []byte) error {
+	dir, err := a.runDir(run)
+	if err != nil {
+		return err
+	}
+	if err := durable.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	return durable.WriteFile(filepath.Join(dir, name), content, durable.Own(0o600))
+}
+
+// load returns an error that wraps fs.ErrNotExist when the run has not touched this host.
+func (a *Agent) load(run string) (*record, error) {
+	dir, err := a.runDir(run)
+	if err != nil {
+		return nil, err
+	}
+	path := filepath.Join(dir, recordFile)
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	var rec record
+	if err := json.Unmarshal(content, &rec); err != nil {
+		return nil, fmt.Errorf("read %s: %w", path, err)
+	}
+	if rec.Version != recordVersion {
+		return nil, fmt.Errorf("%s has format version %d, and this release reads %d; use the release that wrote it", path, rec.Version, recordVersion)
+	}
+	if rec.Config.Etcd == nil || len(rec.Programs) == 0 || len(rec.Slots) == 0 {
+		return nil, fmt.Errorf("%s is incomplete; the data that this run kept is beside it", path)
+	}
+	return &rec, nil
+}
+
+func (a *Agent) save(rec *record) error {
+	content, err := json.MarshalIndent(rec, "", " ")
+	if err != nil {
+		return err
+	}
+	return a.writeRunFile(rec.Run, recordFile, content)
+}
+
+func (a *Agent) loadOrBegin(run string, selector Selector) (*record, error) {
+	rec, err := a.load(run)
+	if !errors.Is(err, fs.ErrNotExist) {
+		return rec, err
+	}
+	config, err := a.configuration(selector)
+	if err != nil {
+		return nil, err
+	}
+	if config.Etcd == nil {
+		return nil, errors.New("etcd's configuration is gone from this host; put its manifest or unit back")
+	}
+	dir, _ := a.runDir(run) // load has checked the ID
+	return &record{Version: recordVersion, Run: run, Selector: selector, Config: config, Slots: slotsOf(*config.Etcd, dir)}, nil
+}
+
+// onRecord adapts an operation that needs nothing but the run's record.
+func onRecord(a *Agent, run func(context.Context, *record) error) func(context.Context, string, wire.Progress) (wire.None, error) {
+	return func(ctx context.Context, id string, _ wire.Progress) (wire.None, error) {
+		rec, err := a.load(id)
+		if err != nil {
+			return wire.None{}, err
+		}
+		return wire.None{}, run(ctx, rec)
+	}
+}

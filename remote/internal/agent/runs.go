@@ -1,0 +1,77 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/requorum/requorum/remote/internal/durable"
+	"github.com/requorum/requorum/remote/internal/wire"
+)
+
+const journalFile = "journal.json"
+
+// KeptData is where a run has set data aside on a host, and how much.
+type KeptData struct {
+	Paths []string
+	Bytes int64
+}
+
+func (a *Agent) writeJournal(_ context.Context, journal Journal, _ wire.Progress) (wire.None, error) {
+	return wire.None{}, a.writeRunFile(journal.Run, journalFile, journal.Content)
+}
+
+func (a *Agent) readJournals() (map[string][]byte, error) {
+	journals := map[string][]byte{}
+	runs, err := os.ReadDir(filepath.Join(a.stateDir, "runs"))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	for _, run := range runs {
+		path := filepath.Join(a.stateDir, "runs", run.Name(), journalFile)
+		if !durable.Exists(path) {
+			continue
+		}
+		if journals[run.Name()], err = os.ReadFile(path); err != nil {
+			return nil, err
+		}
+	}
+	return journals, nil
+}
+
+// keptPaths lists what runs clean may delete. The journal and the record stay: they are small, and hold the lineage.
+func (a *Agent) keptPaths(run string) (paths []string, _ error) {
+	rec, err := a.load(run)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, s := range rec.Slots {
+		entries, _ := os.ReadDir(s.Keep)
+		for _, entry := range entries {
+			paths = append(paths, filepath.Join(s.Keep, entry.Name()))
+		}
+	}
+	return paths, nil
+}
+
+func (a *Agent) kept(_ context.Context, run string, _ wire.Progress) (kept KeptData, err error) {
+	kept.Paths, err = a.keptPaths(run)
+	for _, path := range kept.Paths {
+		kept.Bytes += diskUsage(path)
+	}
+	return kept, err
+}
+
+func (a *Agent) clean(_ context.Context, run string, _ wire.Progress) (wire.None, error) {
+	paths, err := a.keptPaths(run)
+	for _, path := range paths {
+		err = errors.Join(err, os.RemoveAll(path))
+		removeEmptyKeep(filepath.Dir(path))
+	}
+	return wire.None{}, err
+}

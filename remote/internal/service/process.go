@@ -1,0 +1,76 @@
+package service
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+)
+
+// signalAll signals the programs' processes and returns how many there were.
+func signalAll(programs []Program, signal syscall.Signal) (count int) {
+	for _, p := range programs {
+		for _, pid := range processesOf(p) {
+			_ = syscall.Kill(pid, signal) // it may have just exited
+			count++
+		}
+	}
+	return count
+}
+
+// processesOf finds a host-network pod's processes through /proc, so that no container tool is needed.
+// The network namespace rules out workloads of the same name, such as hosted control planes.
+func processesOf(p Program) (pids []int) {
+	hostNetwork, _ := os.Readlink("/proc/self/ns/net")
+	entries, _ := os.ReadDir("/proc")
+	for _, entry := range entries {
+		pid, err := strconv.Atoi(entry.Name())
+		if err != nil {
+			continue
+		}
+		dir := filepath.Join("/proc", entry.Name())
+		commandLine, _ := os.ReadFile(filepath.Join(dir, "cmdline"))
+		executable, _, _ := bytes.Cut(commandLine, []byte{0})
+		if filepath.Base(string(executable)) != p.Name {
+			continue
+		}
+		if network, _ := os.Readlink(filepath.Join(dir, "ns/net")); network != hostNetwork {
+			continue
+		}
+		if len(p.Ports) == 0 || listensOn(dir, p.Ports) {
+			pids = append(pids, pid)
+		}
+	}
+	return pids
+}
+
+func listensOn(processDir string, ports []int) bool {
+	sockets := listeningSockets(ports)
+	descriptors, _ := filepath.Glob(filepath.Join(processDir, "fd/*"))
+	return slices.ContainsFunc(descriptors, func(descriptor string) bool {
+		target, _ := os.Readlink(descriptor)
+		return slices.Contains(sockets, target)
+	})
+}
+
+// listeningSockets names the sockets on these ports as /proc/PID/fd does.
+func listeningSockets(ports []int) (sockets []string) {
+	const localAddress, state, inode, listening = 1, 3, 9, "0A"
+	for _, table := range []string{"/proc/net/tcp", "/proc/net/tcp6"} {
+		content, _ := os.ReadFile(table)
+		for line := range strings.Lines(string(content)) {
+			fields := strings.Fields(line)
+			if len(fields) <= inode || fields[state] != listening {
+				continue
+			}
+			_, hex, _ := strings.Cut(fields[localAddress], ":")
+			if port, err := strconv.ParseUint(hex, 16, 16); err == nil && slices.Contains(ports, int(port)) {
+				sockets = append(sockets, "socket:["+fields[inode]+"]")
+			}
+		}
+	}
+	return sockets
+}

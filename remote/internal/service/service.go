@@ -1,0 +1,78 @@
+// Package service stops and starts etcd and the control plane, whatever runs them.
+package service
+
+import (
+	"context"
+	"fmt"
+	"os/exec"
+	"strings"
+	"time"
+
+	"github.com/requorum/requorum/manifests"
+)
+
+// Program is one thing that runs on a host.
+type Program struct {
+	// Name is the executable's: "etcd", "kube-apiserver".
+	Name    string            `json:"name"`
+	Service manifests.Service `json:"service"`
+	// Ports tell this program from another of the same name. With none, the name decides.
+	Ports []int `json:"ports,omitempty"`
+}
+
+// Platform is one way of running programs. Every method is safe to repeat.
+type Platform interface {
+	// Active reports whether the program runs or is being restarted.
+	Active(ctx context.Context, p Program) bool
+	Fenced(p Program) bool
+	// Fence stops the programs and keeps them stopped, also across a reboot.
+	Fence(ctx context.Context, programs []Program) error
+	// Lift removes the fence and leaves the programs stopped.
+	Lift(ctx context.Context, programs []Program) error
+	// Start removes the fence and starts the programs, without waiting for them to serve.
+	Start(ctx context.Context, programs []Program) error
+	// Logs returns the program's last lines of output, if it can find any.
+	Logs(ctx context.Context, p Program) []string
+}
+
+const (
+	logLines = 12
+	// stopGrace is short because a kill loses nothing: etcd syncs its log before it acknowledges a write.
+	stopGrace = time.Second
+	stopLimit = time.Minute
+)
+
+// Await polls until done reports true, and reports whether it did so within limit.
+func Await(ctx context.Context, limit time.Duration, done func() bool) bool {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	tick := time.NewTicker(20 * time.Millisecond)
+	defer tick.Stop()
+	for !done() {
+		select {
+		case <-ctx.Done():
+			return false
+		case <-tick.C:
+		}
+	}
+	return true
+}
+
+func command(ctx context.Context, name string, args ...string) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, 2*stopLimit)
+	defer cancel()
+	output, err := exec.CommandContext(ctx, name, args...).CombinedOutput()
+	text := strings.TrimSpace(string(output))
+	if err != nil {
+		return text, fmt.Errorf("%s %s: %w: %s", name, strings.Join(args, " "), err, text)
+	}
+	return text, nil
+}
+
+func lastLines(text string) []string {
+	if text = strings.TrimSpace(text); text == "" {
+		return nil
+	}
+	lines := strings.Split(text, "\n")
+	return lines[max(0, len(lines)-logLines):]
+}

@@ -1,0 +1,66 @@
+package service
+
+import (
+	"context"
+	"io"
+	"os"
+
+	"github.com/requorum/requorum/remote/internal/durable"
+)
+
+// Supervisor owns one etcd child process. Start and Stop are safe to repeat.
+type Supervisor interface {
+	Start() error
+	// Stop returns once the process has exited.
+	Stop()
+	Running() bool
+	LogFile() string
+}
+
+// Supervised runs etcd as a child process. Its fence is a file beside the configuration.
+type Supervised struct{ Supervisor Supervisor }
+
+func fenceFile(p Program) string { return p.Service.Path + ".fenced" }
+
+// Active implements Platform.
+func (s Supervised) Active(context.Context, Program) bool { return s.Supervisor.Running() }
+
+// Fenced implements Platform.
+func (Supervised) Fenced(p Program) bool { return durable.Exists(fenceFile(p)) }
+
+// Fence implements Platform.
+func (s Supervised) Fence(_ context.Context, programs []Program) error {
+	if err := durable.WriteFile(fenceFile(programs[0]), nil, durable.Own(0o600)); err != nil {
+		return err
+	}
+	s.Supervisor.Stop()
+	return nil
+}
+
+// Lift implements Platform.
+func (Supervised) Lift(_ context.Context, programs []Program) error {
+	return durable.Remove(fenceFile(programs[0]))
+}
+
+// Start implements Platform.
+func (s Supervised) Start(ctx context.Context, programs []Program) error {
+	if err := s.Lift(ctx, programs); err != nil {
+		return err
+	}
+	return s.Supervisor.Start()
+}
+
+// Logs implements Platform.
+func (s Supervised) Logs(context.Context, Program) []string { return tailFile(s.Supervisor.LogFile()) }
+
+func tailFile(path string) []string {
+	const tailBytes = 64 << 10
+	file, err := os.Open(path)
+	if err != nil {
+		return nil
+	}
+	defer file.Close()
+	_, _ = file.Seek(-tailBytes, io.SeekEnd) // fails on a shorter file, which is then read whole
+	content, _ := io.ReadAll(io.LimitReader(file, tailBytes))
+	return lastLines(string(content))
+}

@@ -1,0 +1,115 @@
+package service
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/requorum/requorum/remote/internal/durable"
+)
+
+// Systemd runs programs as units. Its fence is a drop-in that makes every start fail.
+type Systemd struct{}
+
+func fenceDropIn(unit string) string {
+	return filepath.Join("/etc/systemd/system", unit+".d", "zz-requorum-fence.conf")
+}
+
+func systemctl(ctx context.Context, verb string, units ...string) error {
+	_, err := command(ctx, "systemctl", slices.Concat(strings.Fields(verb), []string{"--"}, units)...)
+	return err
+}
+
+func unitState(ctx context.Context, unit string) string {
+	state, _ := command(ctx, "systemctl", "is-active", "--", unit) // exits non-zero for most states
+	return state
+}
+
+func unitActive(ctx context.Context, unit string) bool {
+	return slices.Contains([]string{"active", "activating", "reloading"}, unitState(ctx, unit))
+}
+
+func unitsOf(programs []Program) (units []string) {
+	for _, p := range programs {
+		units = append(units, p.Service.Unit)
+	}
+	return units
+}
+
+// Active implements Platform.
+func (Systemd) Active(ctx context.Context, p Program) bool { return unitActive(ctx, p.Service.Unit) }
+
+// Fenced implements Platform.
+func (Systemd) Fenced(p Program) bool { return durable.Exists(fenceDropIn(p.Service.Unit)) }
+
+// Fence implements Platform.
+func (Systemd) Fence(ctx context.Context, programs []Program) error {
+	units := unitsOf(programs)
+	for _, unit := range units {
+		path := fenceDropIn(unit)
+		if err := durable.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+			return err
+		}
+		content := "# An etcd recovery keeps this unit stopped. See \"requorum status\".\n" +
+			"[Unit]\nAssertPathExists=!" + strings.ReplaceAll(path, "%", "%%") + "\n"
+		if err := durable.WriteFile(path, []byte(content), durable.Own(0o644)); err != nil {
+			return err
+		}
+	}
+	if err := systemctl(ctx, "daemon-reload"); err != nil {
+		return err
+	}
+	if err := systemctl(ctx, "stop --no-block", units...); err != nil {
+		return err
+	}
+	stopped := func() bool {
+		return !slices.ContainsFunc(units, func(unit string) bool {
+			state := unitState(ctx, unit)
+			return state != "inactive" && state != "failed"
+		})
+	}
+	if Await(ctx, stopGrace, stopped) {
+		return nil
+	}
+	for _, unit := range units {
+		_ = systemctl(ctx, "kill --signal=KILL", unit) // fails for a unit that has stopped meanwhile
+	}
+	if !Await(ctx, stopLimit, stopped) {
+		return fmt.Errorf("%s did not stop; see \"systemctl status\" there", strings.Join(units, ", "))
+	}
+	return nil
+}
+
+// Lift implements Platform.
+func (Systemd) Lift(ctx context.Context, programs []Program) error {
+	for _, unit := range unitsOf(programs) {
+		if err := durable.Remove(fenceDropIn(unit)); err != nil {
+			return err
+		}
+		_ = os.Remove(filepath.Dir(fenceDropIn(unit))) // only goes when empty
+	}
+	return systemctl(ctx, "daemon-reload")
+}
+
+// Start implements Platform.
+func (s Systemd) Start(ctx context.Context, programs []Program) error {
+	if err := s.Lift(ctx, programs); err != nil {
+		return err
+	}
+	units := unitsOf(programs)
+	// A crash loop may have used up the unit's start limit. This fails, harmlessly, for a unit that is not loaded.
+	_ = systemctl(ctx, "reset-failed", units...)
+	return systemctl(ctx, "start --no-block", units...)
+}
+
+// Logs implements Platform.
+func (Systemd) Logs(ctx context.Context, p Program) []string {
+	text, err := command(ctx, "journalctl", "--quiet", "--no-pager", "--output=cat", fmt.Sprint("--lines=", logLines), "--unit="+p.Service.Unit)
+	if err != nil {
+		return nil
+	}
+	return lastLines(text)
+}

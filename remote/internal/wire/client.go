@@ -1,0 +1,108 @@
+package wire
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"time"
+
+	"github.com/hashicorp/yamux"
+)
+
+// ErrDisconnected means that the call got no answer, so it may or may not have taken effect.
+var ErrDisconnected = errors.New("the connection to the host was lost")
+
+// Client is the operator's end of a connection.
+type Client struct{ session *yamux.Session }
+
+// NewClient takes over conn, and closes it when the client is closed.
+func NewClient(conn io.ReadWriteCloser) (*Client, error) {
+	session, err := yamux.Client(conn, sessionConfig())
+	if err != nil {
+		return nil, err
+	}
+	return &Client{session}, nil
+}
+
+// Close ends the connection, and with it the agent.
+func (c *Client) Close() error { return c.session.Close() }
+
+// Closed reports whether the connection has ended.
+func (c *Client) Closed() bool { return c.session.IsClosed() }
+
+// Call runs the operation on the agent. Cancelling ctx cancels it there. progress may be nil.
+func (o Op[Request, Result]) Call(ctx context.Context, c *Client, req Request, progress Progress) (Result, error) {
+	result, stream, err := o.exchange(ctx, c, req, progress)
+	if err == nil {
+		stream.Close()
+	}
+	return result, err
+}
+
+// Tunnel runs an operation that the agent registered with HandleTunnel.
+func (o Op[Request, Result]) Tunnel(ctx context.Context, c *Client, req Request) (net.Conn, error) {
+	_, stream, err := o.exchange(ctx, c, req, nil)
+	if err != nil {
+		return nil, err
+	}
+	return tunnel{stream}, nil
+}
+
+func (o Op[Request, Result]) exchange(ctx context.Context, c *Client, req Request, progress Progress) (result Result, _ net.Conn, err error) {
+	if ctx.Err() != nil {
+		return result, nil, context.Cause(ctx)
+	}
+	body, err := json.Marshal(req)
+	if err != nil {
+		return result, nil, err
+	}
+	stream, err := c.session.Open()
+	if err != nil {
+		return result, nil, ErrDisconnected
+	}
+	stop := context.AfterFunc(ctx, func() { _ = stream.SetDeadline(time.Now()) })
+	answer, err := converse(stream, request{Op: string(o), Body: body}, progress)
+	switch {
+	case !stop():
+		err = context.Cause(ctx)
+	case err != nil:
+		err = ErrDisconnected
+	case answer.Error != "":
+		err = errors.New(answer.Error)
+	default:
+		if err = json.Unmarshal(answer.Result, &result); err == nil {
+			return result, stream, nil
+		}
+		err = fmt.Errorf("the agent's answer to %s is unreadable; is --agent-binary the same version? %w", o, err)
+	}
+	// Closing writes to the connection, which blocks when that is dead.
+	go stream.Close()
+	return result, nil, err
+}
+
+func converse(stream net.Conn, req request, progress Progress) (reply, error) {
+	if err := writeFrame(stream, req); err != nil {
+		return reply{}, err
+	}
+	for {
+		answer, err := readFrame[reply](stream)
+		if err != nil || answer.Result != nil || answer.Error != "" {
+			return answer, err
+		}
+		if progress != nil {
+			progress(answer.Done, answer.Total)
+		}
+	}
+}
+
+// tunnel gives a stream the Close of a socket: a stream's own only ends its writing half.
+type tunnel struct{ net.Conn }
+
+func (t tunnel) Close() error {
+	_ = t.SetDeadline(time.Now())
+	go t.Conn.Close()
+	return nil
+}

@@ -1,0 +1,76 @@
+// Package wire carries typed calls between the operator's process and an agent,
+// each call on its own stream of one multiplexed connection.
+package wire
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/hashicorp/yamux"
+)
+
+// maxFrame bounds one message. The largest real one, a host's facts with all its journals, is about a megabyte.
+const maxFrame = 64 << 20
+
+// Op names an operation and fixes the types that it takes and returns.
+type Op[Request, Result any] string
+
+// None is the request or result of an operation that needs none.
+type None struct{}
+
+// Progress reports how many bytes of a long operation are done.
+type Progress func(done, total int64)
+
+type request struct {
+	Op   string          `json:"op"`
+	Body json.RawMessage `json:"body"`
+}
+
+// reply is a progress report until one carries a result or an error.
+type reply struct {
+	Done   int64           `json:"done,omitempty"`
+	Total  int64           `json:"total,omitempty"`
+	Result json.RawMessage `json:"result,omitempty"`
+	Error  string          `json:"error,omitempty"`
+}
+
+// sessionConfig makes either end give up on a silent peer within 15 seconds,
+// which is what frees the lock of a run whose connection was cut.
+func sessionConfig() *yamux.Config {
+	config := yamux.DefaultConfig()
+	config.KeepAliveInterval = 3 * time.Second
+	config.ConnectionWriteTimeout = 12 * time.Second
+	config.LogOutput = io.Discard
+	return config
+}
+
+// Frames carry their length so that the reader never takes bytes of a tunnel that follows.
+func writeFrame[T request | reply](w io.Writer, message T) error {
+	body, err := json.Marshal(message)
+	if err != nil {
+		return err
+	}
+	if len(body) > maxFrame {
+		return fmt.Errorf("a message of %d bytes is over the limit of %d", len(body), maxFrame)
+	}
+	_, err = w.Write(append(binary.BigEndian.AppendUint32(nil, uint32(len(body))), body...))
+	return err
+}
+
+func readFrame[T request | reply](r io.Reader) (message T, err error) {
+	var size uint32
+	if err := binary.Read(r, binary.BigEndian, &size); err != nil {
+		return message, err
+	}
+	if size > maxFrame {
+		return message, fmt.Errorf("a message of %d bytes is over the limit of %d", size, maxFrame)
+	}
+	body, err := io.ReadAll(io.LimitReader(r, int64(size)))
+	if err != nil {
+		return message, err
+	}
+	return message, json.Unmarshal(body, &message)
+}
