@@ -1,0 +1,156 @@
+// Package apply carries out a plan. Each step is safe to repeat, and is in every
+// host's journal before the next begins, so the process can be killed at any instant.
+package apply
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/requorum/requorum/recovery/internal/event"
+	"github.com/requorum/requorum/recovery/internal/gate"
+	"github.com/requorum/requorum/recovery/internal/journal"
+	"github.com/requorum/requorum/recovery/internal/survey"
+)
+
+// Options are the same for a recovery and an undo.
+type Options struct {
+	// Patience is how long any one wait may go without progress.
+	Patience time.Duration
+	Observe  event.Observer
+	// AcceptDataLoss lets an undo go on when it finds writes made since the run.
+	AcceptDataLoss bool
+}
+
+// applier is one process's work on one run.
+type applier struct {
+	Options
+	session *survey.Session
+	run     *journal.Run
+	// step is the ID of the step in hand.
+	step string
+	turn *gate.Turn
+}
+
+// Recover runs the steps that are still pending, and updates run as it goes.
+func Recover(ctx context.Context, session *survey.Session, run *journal.Run, options Options) error {
+	a := &applier{Options: options, session: session, run: run}
+	defer a.dropTurn()
+	run.UndoSteps = nil // an undo that had moved nothing yet is called off
+	if err := a.save(ctx); err != nil {
+		return err
+	}
+	if err := a.revive(ctx); err != nil {
+		return err
+	}
+	for i := range run.Steps {
+		step := &run.Steps[i]
+		if step.Status != journal.Pending {
+			continue
+		}
+		if err := a.perform(ctx, step); err != nil {
+			if err = a.afterFailure(ctx, step, err); err != nil {
+				return err
+			}
+		}
+		if i == len(run.Steps)-1 {
+			run.State, run.Ended = journal.Finished, time.Now().UTC()
+		}
+		if err := a.save(ctx); err != nil {
+			run.State = journal.Running
+			return err
+		}
+	}
+	return nil
+}
+
+func (a *applier) perform(ctx context.Context, step *journal.Step) error {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	a.step = step.ID()
+	elapsed, err := a.Observe.Step(step.ID(), step.Text, func() error { return a.act(ctx, *step) })
+	step.Seconds += elapsed.Round(time.Millisecond).Seconds()
+	if err != nil {
+		return fmt.Errorf("%s: %w", step.ID(), err)
+	}
+	step.Status = journal.Done
+	return nil
+}
+
+func (a *applier) act(ctx context.Context, step journal.Step) error {
+	actions := map[journal.Action]func(context.Context, journal.Step) error{
+		journal.Fence:        a.fence,
+		journal.Rank:         a.rank,
+		journal.Restore:      a.restore,
+		journal.Restart:      a.restart,
+		journal.Remove:       a.remove,
+		journal.SetAside:     a.setAside,
+		journal.Install:      a.install,
+		journal.StartMember:  a.start,
+		journal.Prove:        a.prove,
+		journal.ControlPlane: a.startControlPlane,
+		journal.GuardDown:    a.guardDown,
+		journal.Admit:        a.admit,
+		journal.Promote:      a.promote,
+		journal.GuardUp:      a.guardUp,
+		journal.Snapshot:     a.snapshot,
+		journal.Verify:       a.verify,
+		journal.Weigh:        a.weigh,
+		journal.PutBack:      a.putBack,
+		journal.Release:      a.release,
+	}
+	action, known := actions[step.Action]
+	if !known {
+		return errors.New("this release does not know that step; use the release that began the run")
+	}
+	return action(ctx, step)
+}
+
+// afterFailure returns nil when the run can go on without the step.
+func (a *applier) afterFailure(ctx context.Context, step *journal.Step, failure error) error {
+	if ctx.Err() != nil {
+		return failure
+	}
+	joining := step.Member != "" && a.run.Host(step.Member).Role == journal.Joiner
+	switch {
+	case step.Action == journal.Rank, step.Action == journal.Restore:
+		return a.abort(ctx, failure)
+	case joining && slices.Contains([]journal.Action{journal.Admit, journal.StartMember, journal.Promote}, step.Action):
+		if err := a.abandonJoin(ctx, step.Member); err != nil {
+			return errors.Join(failure, err)
+		}
+		a.run.LeaveOut(step.Member, "its join failed at "+failure.Error())
+	case step.Action == journal.Snapshot:
+		a.run.Warn(fmt.Sprintf("No snapshot file was written, but the old data is kept whole. The cause: %v", failure))
+	case step.Action == journal.GuardDown:
+		// More members matter more than the guard, and verify will fail if the API server stays down.
+		a.run.Warn(fmt.Sprintf("The quorum guard was not scaled down. The cause: %v", failure))
+	default:
+		// The failed checks are worth keeping. If they cannot be saved, the failure says enough.
+		_ = a.save(ctx)
+		return failure
+	}
+	step.Status = journal.Failed
+	return nil
+}
+
+// abort lifts the fences of a run that has moved no data.
+func (a *applier) abort(ctx context.Context, failure error) error {
+	if a.connected(a.run.Names(journal.Host.Touched)...) != nil {
+		return failure
+	}
+	// From here a kill leaves an undo to finish, never a recovery whose hosts are half unfenced.
+	hosts := slices.DeleteFunc(a.run.Names(journal.Host.Touched), func(name string) bool { return a.host(name) == nil })
+	release := journal.Step{Action: journal.Release, Hosts: hosts, Text: "lift the fences again", Status: journal.Pending}
+	a.run.State, a.run.UndoSteps = journal.Undoing, []journal.Step{release}
+	// The disk that made the restore fail may be too full for the journal, which must not keep etcd stopped.
+	_ = a.save(ctx)
+	if err := a.perform(ctx, &a.run.UndoSteps[0]); err != nil {
+		return errors.Join(failure, err)
+	}
+	a.run.State, a.run.Ended = journal.Aborted, time.Now().UTC()
+	return errors.Join(failure, a.save(ctx))
+}

@@ -1,0 +1,136 @@
+package apply
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/requorum/requorum/manifests"
+	"github.com/requorum/requorum/recovery/internal/clients"
+	"github.com/requorum/requorum/recovery/internal/event"
+	"github.com/requorum/requorum/recovery/internal/journal"
+	"github.com/requorum/requorum/recovery/internal/plan"
+	"github.com/requorum/requorum/remote"
+)
+
+// revisionBump is far more than a cluster writes in the time that any member can have been out of sight.
+const revisionBump = 1_000_000_000
+
+func (a *applier) fence(ctx context.Context, step journal.Step) error {
+	return a.onHosts(ctx, step.Hosts, func(ctx context.Context, host *remote.Host, h journal.Host) error {
+		return host.Fence(ctx, a.run.ID, h.ControlPlane)
+	})
+}
+
+func (a *applier) rank(ctx context.Context, _ journal.Step) error {
+	stopped, err := a.session.Reread(ctx)
+	if err != nil {
+		return err
+	}
+	return plan.Rerank(a.run, stopped)
+}
+
+func (a *applier) restore(ctx context.Context, step journal.Step) error {
+	restored, err := a.host(a.run.Survivor()).Restore(ctx, remote.RestoreRequest{
+		Run: a.run.ID,
+		// The cluster's ID is a hash of this and the peer URLs. A new one keeps old members out.
+		Token:         "requorum-" + rand.Text(),
+		RevisionFloor: a.run.HighestRevision,
+		Bump:          revisionBump,
+		AcceptDamage:  slices.ContainsFunc(a.run.Losses, func(l journal.Loss) bool { return l.Kind == journal.Damage && l.Member == a.run.Survivor() }),
+		ServerVersion: a.run.ServerVersion,
+	}, a.Observe.Counter(event.Bytes, step.ID()))
+	if err != nil {
+		return err
+	}
+	a.run.Restored, a.run.ClusterID = &restored, restored.ClusterID
+	a.run.Warn(restored.Salvage.Warnings...)
+	return nil
+}
+
+func (a *applier) setAside(ctx context.Context, step journal.Step) error {
+	return a.onEach(ctx, (*remote.Host).SetAside, step.Hosts...)
+}
+
+func (a *applier) install(ctx context.Context, _ journal.Step) error {
+	return a.onEach(ctx, (*remote.Host).Install, a.run.Survivor())
+}
+
+func (a *applier) start(ctx context.Context, step journal.Step) error {
+	host := a.run.Host(step.Member)
+	if host.Role != journal.Survivor {
+		return a.startJoiner(ctx, *host)
+	}
+	if err := a.launch(ctx, []manifests.Peer{{Name: host.Name, URLs: host.PeerURLs}}, host.Name); err != nil {
+		return err
+	}
+	if err := a.awaitQuorum(ctx, host.Name); err != nil {
+		return err
+	}
+	return a.awaitEtcd(ctx, host.Name, host.Name+" to give its status", a.isOurs)
+}
+
+// launch points these members' configurations at the cluster, and starts them.
+func (a *applier) launch(ctx context.Context, cluster []manifests.Peer, names ...string) error {
+	return a.onHosts(ctx, names, func(ctx context.Context, host *remote.Host, _ journal.Host) error {
+		if err := host.Configure(ctx, a.run.ID, cluster); err != nil {
+			return err
+		}
+		return host.StartEtcd(ctx, a.run.ID)
+	})
+}
+
+// isOurs makes sure that the server which answers is of the run's cluster.
+func (a *applier) isOurs(ctx context.Context, etcd *clients.Etcd) error {
+	status, err := etcd.Status(ctx)
+	if err == nil && status.Header.ClusterId != a.run.ClusterID {
+		return final{fmt.Errorf("the server there is of cluster %x, not %x", status.Header.ClusterId, a.run.ClusterID)}
+	}
+	return err
+}
+
+// prove comes before the control plane starts, because an API server compacts the restored revision away.
+func (a *applier) prove(ctx context.Context, step journal.Step) error {
+	survivor, want := a.run.Survivor(), a.run.Restored
+	request := remote.DigestRequest{Revision: want.Revision}
+	err := a.awaitEtcd(ctx, survivor, survivor+" to serve", func(ctx context.Context, etcd *clients.Etcd) (err error) {
+		if _, err = etcd.Read(ctx); err == nil {
+			request.Endpoint = etcd.Endpoint
+			request.Token, err = etcd.Token(ctx)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	served, err := a.host(survivor).ServedDigest(ctx, request, a.Observe.Counter(event.Keys, step.ID()))
+	if err != nil {
+		return err
+	}
+	check := journal.Check{Name: "data", Result: journal.Passed, Detail: fmt.Sprintf("the %d keys served at revision %d match the source", served.Keys, want.Revision)}
+	switch {
+	case served.Compacted:
+		check.Result, check.Detail = journal.Skipped, fmt.Sprintf("a client compacted revision %d before it could be read", want.Revision)
+	case served.Digest != want.Salvage.Digest || served.Keys != want.Salvage.Keys:
+		check.Result = journal.CheckFailed
+		check.Detail = fmt.Sprintf("the %d keys served at revision %d differ from the source's %d", served.Keys, want.Revision, want.Salvage.Keys)
+		err = errors.New(check.Detail)
+	}
+	a.run.Record(check)
+	return err
+}
+
+func (a *applier) startControlPlane(ctx context.Context, step journal.Step) error {
+	return a.onEach(ctx, (*remote.Host).StartControlPlane, step.Member)
+}
+
+func (a *applier) snapshot(ctx context.Context, step journal.Step) (err error) {
+	host := a.host(a.run.Survivor())
+	if host == nil {
+		return errors.New("the survivor cannot be reached")
+	}
+	a.run.Snapshot, err = host.SaveSnapshot(ctx, a.run.ID, a.Observe.Counter(event.Bytes, step.ID()))
+	return err
+}

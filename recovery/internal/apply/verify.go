@@ -1,0 +1,169 @@
+package apply
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/requorum/requorum/recovery/internal/clients"
+	"github.com/requorum/requorum/recovery/internal/journal"
+	"github.com/requorum/requorum/recovery/internal/parallel"
+	"github.com/requorum/requorum/snapshot"
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+)
+
+// skip is the reason that a check does not apply.
+type skip string
+
+func (s skip) Error() string { return string(s) }
+
+// verify proves success. The members are checked last, so that one which dies meanwhile is noticed.
+func (a *applier) verify(ctx context.Context, _ journal.Step) error {
+	voters := a.run.Names(a.votes)
+	if err := errors.Join(a.evictLeftOut(ctx), a.releaseGate(ctx)); err != nil {
+		return err
+	}
+	if a.run.Remedy != journal.Rebuild {
+		a.run.Record(journal.Check{Name: "data", Result: journal.Skipped, Detail: "nothing was restored"})
+	}
+	revision, err := a.write(ctx)
+	if err := a.record(ctx, "write", fmt.Sprintf("accepted at revision %d", revision), err); err != nil {
+		return err
+	}
+	kubernetesErr := a.verifyKubernetes(ctx, revision)
+	detail, err := a.checkMembers(ctx, voters)
+	if err := a.record(ctx, "members", detail, err); err != nil {
+		return errors.Join(kubernetesErr, err)
+	}
+	hashes, err := a.equalHashes(ctx, voters...)
+	detail = fmt.Sprintf("equal on %s at revision %d", strings.Join(voters, ", "), hashes.Revision)
+	if err == nil && len(voters) == 1 {
+		err = skip("there is one member")
+	}
+	return errors.Join(kubernetesErr, a.record(ctx, "hashes", detail, err))
+}
+
+func (a *applier) verifyKubernetes(ctx context.Context, revision int64) error {
+	if a.run.KubernetesUID == "" {
+		return nil
+	}
+	names := a.apiServers()
+	details, errs := make([]string, len(names)), make([]error, len(names))
+	fault := parallel.Each(names, func(name string) error {
+		i := slices.Index(names, name)
+		details[i], errs[i] = a.checkAPIServer(ctx, name)
+		return nil
+	})
+	for i, name := range names {
+		errs[i] = a.record(ctx, strings.TrimSuffix("api-server:"+name, ":"), details[i], errors.Join(fault, errs[i]))
+	}
+	if err := errors.Join(errs...); err != nil {
+		return err
+	}
+	detail, err := a.checkControllers(ctx, revision)
+	return a.record(ctx, "controllers", detail, err)
+}
+
+// record notes how a check ended, and returns its error if it failed.
+func (a *applier) record(ctx context.Context, name, detail string, err error) error {
+	check := journal.Check{Name: name, Result: journal.Passed, Detail: detail}
+	switch {
+	case err == nil:
+	case ctx.Err() != nil:
+		return err
+	case errors.As(err, new(skip)), errors.Is(err, errNoKubeconfig):
+		check.Result, check.Detail, err = journal.Skipped, err.Error(), nil
+	default:
+		check.Result = journal.CheckFailed
+		check.Detail, _, _ = strings.Cut(err.Error(), "\n")
+	}
+	a.run.Record(check)
+	return err
+}
+
+// write puts a key and takes it away. Its lease removes it if this process dies in between.
+func (a *applier) write(ctx context.Context) (revision int64, _ error) {
+	const ttlSeconds = 15
+	err := a.awaitEtcd(ctx, a.anchor(), "a write", func(ctx context.Context, etcd *clients.Etcd) error {
+		lease, err := etcd.Leases().LeaseGrant(ctx, &pb.LeaseGrantRequest{ID: snapshot.ReservedLease(), TTL: ttlSeconds})
+		if err != nil {
+			return err
+		}
+		put, err := etcd.KV().Put(ctx, &pb.PutRequest{Key: []byte(snapshot.ReservedPrefix + "probe"), Value: []byte(a.run.ID), Lease: lease.ID})
+		if err != nil {
+			return err
+		}
+		revision = put.Header.Revision
+		_, err = etcd.Leases().LeaseRevoke(ctx, &pb.LeaseRevokeRequest{ID: lease.ID})
+		return err
+	})
+	return revision, err
+}
+
+// checkMembers wants exactly the planned voters, each answering for itself with a quorum.
+func (a *applier) checkMembers(ctx context.Context, voters []string) (string, error) {
+	if err := a.awaitQuorum(ctx, voters...); err != nil {
+		return "", err
+	}
+	members, err := a.members(ctx)
+	if err != nil {
+		return "", err
+	}
+	for _, name := range slices.Concat(voters, a.run.Names(func(h journal.Host) bool { return h.Role == journal.Unseen })) {
+		entry, listed := a.entry(members, name)
+		members = slices.DeleteFunc(members, func(m snapshot.Member) bool { return m.ID == entry.ID })
+		if !slices.Contains(voters, name) {
+			continue
+		}
+		if !listed || entry.Learner {
+			return "", fmt.Errorf("%s is not a voter", name)
+		}
+		if err := a.awaitEtcd(ctx, name, name+" to give its status", a.isMember(entry.ID)); err != nil {
+			return "", fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	if len(members) > 0 {
+		return "", fmt.Errorf("the cluster has a member that is not in the plan, %x at %v; remove it, and run this command again", members[0].ID, members[0].PeerURLs)
+	}
+	return "the voters are " + strings.Join(voters, ", "), nil
+}
+
+func (a *applier) isMember(id uint64) func(context.Context, *clients.Etcd) error {
+	return func(ctx context.Context, etcd *clients.Etcd) error {
+		status, err := etcd.Status(ctx)
+		switch {
+		case err != nil:
+			return err
+		case status.Header.ClusterId != a.run.ClusterID || status.Header.MemberId != id:
+			return final{fmt.Errorf("the server there is member %x of cluster %x, not %x of %x", status.Header.MemberId, status.Header.ClusterId, id, a.run.ClusterID)}
+		case len(status.Errors) > 0:
+			return fmt.Errorf("it reports %s", strings.Join(status.Errors, "; "))
+		}
+		return nil
+	}
+}
+
+// equalHashes fails only on a difference that lasts, as a compaction in progress can fake one.
+func (a *applier) equalHashes(ctx context.Context, names ...string) (hashes clients.Hashes, err error) {
+	const differencesToBelieve = 3
+	members := map[string]*clients.Etcd{}
+	for _, name := range names {
+		if members[name], err = a.etcd(name); err != nil {
+			return hashes, err
+		}
+	}
+	differences := 0
+	err = a.await(ctx, wait{For: "the members' hashes", On: names, Program: etcdLog, Slow: true, Until: func(ctx context.Context) (err error) {
+		if hashes, err = clients.HashAll(ctx, members); err != nil || hashes.Equal() {
+			return err
+		}
+		err = fmt.Errorf("the members hold different data at revision %d: %v", hashes.Revision, hashes.ByMember)
+		if differences++; differences >= differencesToBelieve {
+			return final{err}
+		}
+		return err
+	}})
+	return hashes, err
+}

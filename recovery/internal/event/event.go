@@ -1,0 +1,59 @@
+// Package event describes progress, for whoever shows it.
+package event
+
+import "time"
+
+// Kind says what happened.
+type Kind string
+
+// The kinds of event. Every Started is followed by a Finished or a Failed.
+const (
+	Started  Kind = "started"
+	Finished Kind = "finished"
+	Failed   Kind = "failed"
+	// Waiting names what a step is waiting for.
+	Waiting Kind = "waiting"
+	// Bytes and Keys report how far a step has got.
+	Bytes Kind = "bytes"
+	Keys  Kind = "keys"
+)
+
+// Event is one thing that happened in a step.
+type Event struct {
+	Kind Kind
+	// Step is the step's ID, such as "fence" or "promote:cp2".
+	Step string
+	Text string
+	// Done and Total are set for Bytes and Keys.
+	Done, Total int64
+	// Elapsed is set for Finished and Failed.
+	Elapsed time.Duration
+}
+
+// Observer is told of events, possibly from several goroutines at once. It may be nil.
+type Observer func(Event)
+
+// Tell passes on one event.
+func (o Observer) Tell(e Event) {
+	if o != nil {
+		o(e)
+	}
+}
+
+// Counter returns a function that reports a step's progress in Bytes or Keys.
+func (o Observer) Counter(kind Kind, step string) func(done, total int64) {
+	return func(done, total int64) { o.Tell(Event{Kind: kind, Step: step, Done: done, Total: total}) }
+}
+
+// Step runs one step between its events.
+func (o Observer) Step(id, text string, run func() error) (time.Duration, error) {
+	o.Tell(Event{Kind: Started, Step: id, Text: text})
+	start := time.Now()
+	err := run()
+	end := Event{Kind: Finished, Step: id, Text: text, Elapsed: time.Since(start)}
+	if err != nil {
+		end.Kind = Failed
+	}
+	o.Tell(end)
+	return end.Elapsed, err
+}

@@ -1,0 +1,166 @@
+// Package facts is what a survey hands to the planner: plain data, with no connections and no secrets.
+package facts
+
+import (
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/requorum/requorum/manifests"
+	"github.com/requorum/requorum/recovery/internal/journal"
+	"github.com/requorum/requorum/remote"
+	"github.com/requorum/requorum/snapshot"
+)
+
+// Cluster is every host that a survey found.
+type Cluster struct {
+	// Members has the hosts that the operator named first. Names are unique.
+	Members []*Member
+	Runs    journal.Runs
+	// Obstacles are sentences about what would stop any change.
+	Obstacles []string
+}
+
+// Access is whether a host let us in.
+type Access string
+
+// The kinds of access.
+const (
+	Reached     Access = "reached"
+	Unreachable Access = "unreachable"
+	// Refused hosts are alive, or may be, so their etcd may be too.
+	Refused Access = "refused"
+)
+
+// Member is a host that runs etcd, or should.
+type Member struct {
+	Name string
+	// PeerURLs are those that it is configured with, or else those that the others know it by.
+	PeerURLs []string
+	// Aliases are other peer URLs that turned out to mean this host.
+	Aliases     []string
+	Destination remote.Destination
+	// Named says that the operator named this host.
+	Named       bool
+	Access      Access
+	AccessError string
+
+	// Host is zero unless the host was Reached.
+	Host   remote.Facts
+	Server Server
+
+	// CredentialProblem says why requorum could not administer this member once it runs.
+	CredentialProblem string
+	// CannotReach names the members whose peer port this one cannot connect to.
+	CannotReach []string
+	// NeededKeys are the encryption keys that its data needs.
+	NeededKeys []string
+}
+
+// Server is what a member's running etcd said.
+type Server struct {
+	// Listening says that one of its ports is open.
+	Listening bool
+	// Answered says that it gave its status: the fields from here to Alarms.
+	Answered  bool
+	ClusterID uint64
+	MemberID  uint64
+	Version   string
+	Revision  int64
+	Leader    bool
+	Learner   bool
+	Alarms    []string
+	// Quorate says that a linearizable read went through it.
+	Quorate bool
+	// Hash is equal on members that hold the same keys, and empty when that could not be told.
+	Hash string
+	// Error is why it could not be asked. It is empty for a server that answered that it has no quorum.
+	Error string
+}
+
+// Etcd is the member's configuration, or nil when there is none or the host was not reached.
+func (m *Member) Etcd() *manifests.Etcd { return m.Host.Config.Etcd }
+
+// Disk is what its files say.
+func (m *Member) Disk() *snapshot.Disk { return &m.Host.Disk }
+
+// Alive reports whether its etcd shows any sign of running.
+func (m *Member) Alive() bool { return m.Host.Running || m.Server.Listening }
+
+// HasPeerURL reports whether any of urls is this member's.
+func (m *Member) HasPeerURL(urls []string) bool {
+	return ShareAddress(urls, m.PeerURLs) || ShareAddress(urls, m.Aliases)
+}
+
+// Is reports whether an entry in a membership means this host.
+func (m *Member) Is(entry snapshot.Member) bool {
+	return m.HasPeerURL(entry.PeerURLs) || entry.Name == m.Name && entry.ID != 0 && entry.ID == m.Disk().MemberID
+}
+
+// APIServer returns the host's API server, or nil.
+func (m *Member) APIServer() *manifests.Component {
+	for i, component := range m.Host.Config.ControlPlane {
+		if component.Role == manifests.APIServer {
+			return &m.Host.Config.ControlPlane[i]
+		}
+	}
+	return nil
+}
+
+// Find returns the first member for which match is true, or nil.
+func (c *Cluster) Find(match func(*Member) bool) *Member {
+	if i := slices.IndexFunc(c.Members, match); i >= 0 {
+		return c.Members[i]
+	}
+	return nil
+}
+
+// Named returns the member of that name, or nil.
+func (c *Cluster) Named(name string) *Member {
+	return c.Find(func(m *Member) bool { return m.Name == name })
+}
+
+// For returns the host that an entry in a membership means, or nil.
+func (c *Cluster) For(entry snapshot.Member) *Member {
+	return c.Find(func(m *Member) bool { return m.Is(entry) })
+}
+
+// Of returns the host that a journal means, or nil.
+func (c *Cluster) Of(host journal.Host) *Member {
+	if m := c.For(snapshot.Member{PeerURLs: host.PeerURLs}); m != nil {
+		return m
+	}
+	return c.Named(host.Name)
+}
+
+// Where returns the members for which match is true.
+func Where(members []*Member, match func(*Member) bool) []*Member {
+	return slices.DeleteFunc(slices.Clone(members), func(m *Member) bool { return !match(m) })
+}
+
+// Names lists the members' names.
+func Names(members []*Member) (names []string) {
+	for _, m := range members {
+		names = append(names, m.Name)
+	}
+	return names
+}
+
+// Address returns a URL's host:port.
+func Address(rawURL string) string {
+	parsed, err := url.Parse(rawURL)
+	if err != nil {
+		return rawURL
+	}
+	return strings.ToLower(parsed.Host)
+}
+
+// Hostname returns a URL's host, without port or brackets.
+func Hostname(rawURL string) string { return (&url.URL{Host: Address(rawURL)}).Hostname() }
+
+// ShareAddress reports whether two lists of URLs have a host and port in common.
+func ShareAddress(a, b []string) bool {
+	return slices.ContainsFunc(a, func(x string) bool {
+		return slices.ContainsFunc(b, func(y string) bool { return Address(x) == Address(y) })
+	})
+}

@@ -1,0 +1,30 @@
+// Package fault marks the errors after which nothing has changed.
+package fault
+
+import (
+	"errors"
+	"fmt"
+)
+
+var (
+	// ErrUsage marks bad usage or bad input.
+	ErrUsage = errors.New("bad usage")
+	// ErrRefused marks a request that is unsafe, or was not confirmed.
+	ErrRefused = errors.New("refused")
+)
+
+// marked adds a mark to an error without adding to its text.
+type marked struct {
+	error
+	mark error
+}
+
+func (m marked) Unwrap() []error { return []error{m.error, m.mark} }
+
+// Usage returns an error that is ErrUsage.
+func Usage(format string, args ...any) error { return marked{fmt.Errorf(format, args...), ErrUsage} }
+
+// Refusal returns an error that is ErrRefused.
+func Refusal(format string, args ...any) error {
+	return marked{fmt.Errorf(format, args...), ErrRefused}
+}

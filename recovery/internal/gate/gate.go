@@ -1,0 +1,142 @@
+// Package gate lets one member join at a time, across all processes and machines.
+// Its lock is a key in etcd under a lease, so it needs no Kubernetes API and a dead holder's turn expires.
+package gate
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/requorum/requorum/recovery/internal/clients"
+	"github.com/requorum/requorum/recovery/internal/facts"
+	"github.com/requorum/requorum/snapshot"
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+)
+
+const (
+	key           = snapshot.ReservedPrefix + "gate"
+	formatVersion = 1
+	ttl           = 15 * time.Second
+)
+
+// ErrLost means that the turn expired, and another joiner may have the gate.
+var ErrLost = errors.New("this run no longer holds the scaling gate")
+
+type holder struct {
+	Version int    `json:"version"`
+	Run     string `json:"run"`
+	Member  string `json:"member"`
+}
+
+// Turn is one joiner's hold on the gate.
+type Turn struct {
+	etcd  *clients.Etcd
+	lease int64
+	// Drop stops renewing the turn, which then expires.
+	Drop context.CancelFunc
+}
+
+// Take tries once to take the gate for member. A run takes over its own turn
+// without waiting: the hosts' locks prove that its earlier process is gone.
+func Take(ctx context.Context, etcd *clients.Etcd, run, member string) (*Turn, error) {
+	if err := Clear(ctx, etcd, run); err != nil {
+		return nil, err
+	}
+	if other, _, err := current(ctx, etcd); err != nil {
+		return nil, err
+	} else if other != nil {
+		return nil, fmt.Errorf("the scaling gate is held for %s by run %s", other.Member, other.Run)
+	}
+	value, err := json.Marshal(holder{Version: formatVersion, Run: run, Member: member})
+	if err != nil {
+		return nil, err
+	}
+	lease := snapshot.ReservedLease()
+	if _, err := etcd.Leases().LeaseGrant(ctx, &pb.LeaseGrantRequest{ID: lease, TTL: int64(ttl.Seconds())}); err != nil {
+		return nil, err
+	}
+	resp, err := etcd.KV().Txn(ctx, &pb.TxnRequest{
+		Compare: []*pb.Compare{{Key: []byte(key), Target: pb.Compare_CREATE, TargetUnion: &pb.Compare_CreateRevision{}}},
+		Success: []*pb.RequestOp{{Request: &pb.RequestOp_RequestPut{RequestPut: &pb.PutRequest{Key: []byte(key), Value: value, Lease: lease}}}},
+	})
+	if err == nil && !resp.Succeeded {
+		err = errors.New("another joiner took the scaling gate first")
+	}
+	if err != nil {
+		return nil, errors.Join(err, revoke(ctx, etcd, lease))
+	}
+	renewing, drop := context.WithCancel(context.WithoutCancel(ctx))
+	turn := &Turn{etcd: etcd, lease: lease, Drop: drop}
+	go turn.renew(renewing)
+	return turn, nil
+}
+
+// Clear frees the gate if this run holds it.
+func Clear(ctx context.Context, etcd *clients.Etcd, run string) error {
+	held, lease, err := current(ctx, etcd)
+	if err != nil || held == nil || held.Run != run {
+		return err
+	}
+	return revoke(ctx, etcd, lease)
+}
+
+// Check returns ErrLost unless the turn still holds. A lease cannot stop a paused holder, so ask before each change.
+func (t *Turn) Check(ctx context.Context) error {
+	_, lease, err := current(ctx, t.etcd)
+	if err == nil && lease != t.lease {
+		return ErrLost
+	}
+	return err
+}
+
+// Admissible says why the membership cannot take this joiner now. Two unstarted
+// members would leave each other out of their initial cluster, and both fail.
+func Admissible(members []snapshot.Member, peerURLs []string) error {
+	for _, m := range members {
+		if (m.Learner || m.Name == "") && !facts.ShareAddress(m.PeerURLs, peerURLs) {
+			return fmt.Errorf("another member, %x at %v, has not finished joining; promote or remove it", m.ID, m.PeerURLs)
+		}
+	}
+	return nil
+}
+
+func (t *Turn) renew(ctx context.Context) {
+	tick := time.NewTicker(ttl / 5)
+	defer tick.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick.C:
+		}
+		// A renewal that fails is tried again at the next tick. Check notices if they all did.
+		attempt, cancel := context.WithTimeout(ctx, ttl/5)
+		if stream, err := t.etcd.Leases().LeaseKeepAlive(t.etcd.WithToken(attempt)); err == nil && stream.Send(&pb.LeaseKeepAliveRequest{ID: t.lease}) == nil {
+			_, _ = stream.Recv()
+		}
+		cancel()
+	}
+}
+
+func current(ctx context.Context, etcd *clients.Etcd) (_ *holder, lease int64, _ error) {
+	resp, err := etcd.KV().Range(ctx, &pb.RangeRequest{Key: []byte(key)})
+	if err != nil || len(resp.Kvs) == 0 {
+		return nil, 0, err
+	}
+	var held holder
+	if err := json.Unmarshal(resp.Kvs[0].Value, &held); err != nil {
+		return nil, 0, fmt.Errorf("the key %s is not a scaling gate; delete it: %w", key, err)
+	}
+	return &held, resp.Kvs[0].Lease, nil
+}
+
+func revoke(ctx context.Context, etcd *clients.Etcd, lease int64) error {
+	_, err := etcd.Leases().LeaseRevoke(ctx, &pb.LeaseRevokeRequest{ID: lease})
+	if errors.Is(err, rpctypes.ErrLeaseNotFound) {
+		return nil
+	}
+	return err
+}

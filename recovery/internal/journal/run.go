@@ -1,0 +1,232 @@
+// Package journal is the record of a recovery: its plan, how far it got, and
+// which history replaced which. Every host in a run holds a whole copy.
+package journal
+
+import (
+	"slices"
+	"time"
+
+	"github.com/requorum/requorum/remote"
+	"github.com/requorum/requorum/snapshot"
+)
+
+// Remedy is what a run does.
+type Remedy string
+
+// The remedies, least destructive first.
+const (
+	None    Remedy = "none"
+	Replace Remedy = "replace"
+	Start   Remedy = "start"
+	Rebuild Remedy = "rebuild"
+)
+
+// State is how far a run got.
+type State string
+
+// The states of a run.
+const (
+	Running  State = "unfinished"
+	Finished State = "finished"
+	// Aborted runs stopped before they moved any data, and lifted their fences.
+	Aborted State = "aborted"
+	// Undoing runs can only go back: their old data may already be in place again.
+	Undoing State = "undoing"
+	Undone  State = "undone"
+)
+
+// Run is one recovery.
+type Run struct {
+	Version int    `json:"version"`
+	ID      string `json:"id"`
+	// Number orders runs, as the clocks of operators' machines cannot.
+	Number int `json:"number"`
+	// Sequence grows with every write, so the newest copy wins.
+	Sequence int       `json:"sequence"`
+	State    State     `json:"state"`
+	Operator string    `json:"operator"`
+	Started  time.Time `json:"started"`
+	Ended    time.Time `json:"ended,omitzero"`
+
+	Remedy     Remedy `json:"remedy"`
+	Hosts      []Host `json:"hosts"`
+	SingleNode bool   `json:"singleNode"`
+	// ClusterID is the cluster that the run mends or, once restored, has made.
+	ClusterID     uint64 `json:"clusterID"`
+	KubernetesUID string `json:"kubernetesUID,omitempty"`
+	// Losses were approved with the plan.
+	Losses    []Loss `json:"losses,omitempty"`
+	Steps     []Step `json:"steps"`
+	UndoSteps []Step `json:"undoSteps,omitempty"`
+
+	// ServerVersion is the etcd release that wrote the survivor's log.
+	ServerVersion string `json:"serverVersion,omitempty"`
+	// HighestRevision bounds every revision that a client can have seen, as far as this run knows.
+	HighestRevision int64 `json:"highestRevision"`
+	// Replaced are the histories that a rebuild ended.
+	Replaced []Ancestor         `json:"replaced,omitempty"`
+	Restored *snapshot.Restored `json:"restored,omitempty"`
+	// Snapshot is the path, on the survivor, of the snapshot file that the run left.
+	Snapshot string   `json:"snapshot,omitempty"`
+	Guard    *Guard   `json:"guard,omitempty"`
+	Checks   []Check  `json:"checks,omitempty"`
+	Warnings []string `json:"warnings,omitempty"`
+	// Cleaned says that the data which the run set aside has been deleted.
+	Cleaned bool `json:"cleaned"`
+}
+
+// Role is what happens to a host in a run.
+type Role string
+
+// The roles.
+const (
+	Survivor Role = "survivor"
+	// Joiner hosts have their data set aside and are added as new members.
+	Joiner Role = "joiner"
+	// Restarted hosts are started on the data that they have.
+	Restarted Role = "restarted"
+	// Untouched hosts are members that serve throughout.
+	Untouched Role = "untouched"
+	// Unseen hosts are members that cannot be worked on. They stay in the membership.
+	Unseen Role = "unseen"
+	// Retired hosts hold old data without being members. They are fenced and stay so.
+	Retired Role = "retired"
+	// Newcomer hosts joined after the run. Its undo fences them.
+	Newcomer Role = "newcomer"
+)
+
+// Host is one host's part in a run.
+type Host struct {
+	Name     string   `json:"name"`
+	PeerURLs []string `json:"peerURLs"`
+	// Address is where the operator reached it, and empty for their own machine.
+	Address  string          `json:"address,omitempty"`
+	Selector remote.Selector `json:"selector,omitzero"`
+	Role     Role            `json:"role"`
+	// ControlPlane says that its control plane is fenced with its etcd.
+	ControlPlane bool `json:"controlPlane"`
+	// FormerID is the member to remove before this host joins a cluster that kept its quorum.
+	FormerID uint64 `json:"formerID,omitempty"`
+	// Absent says that the run never touched this host.
+	Absent bool `json:"absent"`
+	// LeftOut says why a joiner is not joined.
+	LeftOut string `json:"leftOut,omitempty"`
+}
+
+// ByRequest is the LeftOut of a host that is fenced, and stays out because the operator asked for one member.
+const ByRequest = "--single-node was given"
+
+// Ancestor is a history as it stood when a rebuild ended it.
+type Ancestor struct {
+	ClusterID uint64            `json:"clusterID"`
+	Last      snapshot.Position `json:"last"`
+}
+
+// LossKind is a way of discarding data knowingly.
+type LossKind string
+
+// The kinds of loss.
+const (
+	OtherHistory LossKind = "other-history"
+	PoorerLog    LossKind = "poorer-log"
+	Damage       LossKind = "damage"
+	Diverged     LossKind = "diverged"
+	OldHistory   LossKind = "old-history"
+	WrittenSince LossKind = "written-since"
+)
+
+// Loss is data that will no longer be served. It stays on disk, set aside.
+type Loss struct {
+	Kind   LossKind `json:"kind"`
+	Member string   `json:"member,omitempty"`
+	Text   string   `json:"text"`
+}
+
+// Guard is the quorum guard's Deployment as it was before it was scaled down.
+type Guard struct {
+	Namespace string `json:"namespace"`
+	Replicas  int    `json:"replicas"`
+	Restored  bool   `json:"restored"`
+}
+
+// Result is how a check ended.
+type Result string
+
+// The results of a check.
+const (
+	Passed      Result = "passed"
+	CheckFailed Result = "failed"
+	Skipped     Result = "skipped"
+)
+
+// Check is one proof of success.
+type Check struct {
+	Name   string `json:"name"`
+	Result Result `json:"result"`
+	Detail string `json:"detail"`
+}
+
+// Host returns the host of that name, or nil.
+func (r *Run) Host(name string) *Host {
+	if i := slices.IndexFunc(r.Hosts, func(h Host) bool { return h.Name == name }); i >= 0 {
+		return &r.Hosts[i]
+	}
+	return nil
+}
+
+// Names lists the hosts for which match is true.
+func (r *Run) Names(match func(Host) bool) (names []string) {
+	for _, host := range r.Hosts {
+		if match(host) {
+			names = append(names, host.Name)
+		}
+	}
+	return names
+}
+
+// Survivor names the host whose data a rebuild restores.
+func (r *Run) Survivor() string {
+	for _, host := range r.Hosts {
+		if host.Role == Survivor {
+			return host.Name
+		}
+	}
+	return ""
+}
+
+// Short reports whether the run ends without a member that was wanted, or with one unfenced.
+func (r *Run) Short() bool {
+	return slices.ContainsFunc(r.Hosts, func(h Host) bool { return h.Missing() && h.LeftOut != ByRequest })
+}
+
+// Member reports whether the host is a voter when the run ends.
+func (h Host) Member() bool { return h.Role != Retired && h.LeftOut == "" }
+
+// Missing reports whether the host should be a member, and the run ends without it.
+func (h Host) Missing() bool { return h.LeftOut != "" }
+
+// Touched reports whether the run fences the host.
+func (h Host) Touched() bool { return !h.Absent && h.Role != Untouched }
+
+// Warn adds warnings that are not there yet, so that a repeated step says nothing twice.
+func (r *Run) Warn(warnings ...string) {
+	for _, warning := range warnings {
+		if !slices.Contains(r.Warnings, warning) {
+			r.Warnings = append(r.Warnings, warning)
+		}
+	}
+}
+
+// Record replaces the result of a check.
+func (r *Run) Record(check Check) {
+	r.Checks = append(slices.DeleteFunc(r.Checks, func(c Check) bool { return c.Name == check.Name }), check)
+}
+
+// Awaited lists the hosts that a cluster of this size still lacks because the run left them out.
+// Cleaning the run, or growing the cluster by other means, ends the wait.
+func (r *Run) Awaited(size int) (hosts []Host) {
+	if r == nil || r.Cleaned || size >= len(r.Names(func(h Host) bool { return h.Role != Retired })) {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(r.Hosts), func(h Host) bool { return !h.Missing() })
+}

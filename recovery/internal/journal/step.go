@@ -1,0 +1,118 @@
+package journal
+
+import "slices"
+
+// Action is a kind of step.
+type Action string
+
+// The steps of a recovery.
+const (
+	Fence        Action = "fence"
+	Rank         Action = "rank"
+	Restore      Action = "restore"
+	Restart      Action = "restart"
+	Remove       Action = "remove"
+	SetAside     Action = "set-aside"
+	Install      Action = "install"
+	StartMember  Action = "start"
+	Prove        Action = "prove"
+	ControlPlane Action = "control-plane"
+	GuardDown    Action = "guard-down"
+	Admit        Action = "admit"
+	Promote      Action = "promote"
+	GuardUp      Action = "guard-up"
+	Snapshot     Action = "snapshot"
+	Verify       Action = "verify"
+)
+
+// The steps of an undo, after a Fence.
+const (
+	Weigh   Action = "weigh"
+	PutBack Action = "put-back"
+	Release Action = "release"
+)
+
+// Status is how far a step got.
+type Status string
+
+// The statuses of a step. One that was interrupted is still Pending, and runs again.
+const (
+	Pending Status = "pending"
+	Done    Status = "done"
+	// Failed and Dropped steps belong to a joiner that the run went on without.
+	Failed  Status = "failed"
+	Dropped Status = "skipped"
+)
+
+// Step is one journalled change.
+type Step struct {
+	Action Action `json:"action"`
+	// Member is set for a step that runs once per member.
+	Member string `json:"member,omitempty"`
+	// Hosts is set for a step that runs on several hosts at once.
+	Hosts   []string `json:"hosts,omitempty"`
+	Text    string   `json:"text"`
+	Status  Status   `json:"status"`
+	Seconds float64  `json:"seconds,omitempty"`
+}
+
+// ID names the step within its run.
+func (s Step) ID() string {
+	if s.Member == "" {
+		return string(s.Action)
+	}
+	return string(s.Action) + ":" + s.Member
+}
+
+// Did reports whether the run has finished that step.
+func (r *Run) Did(action Action, member string) bool {
+	return slices.ContainsFunc(r.Steps, func(s Step) bool { return s.Action == action && s.Member == member && s.Status == Done })
+}
+
+// MayHaveBegun reports whether any step of that kind is done or is the one that was interrupted.
+func (r *Run) MayHaveBegun(action Action) bool {
+	for _, step := range r.Steps {
+		if step.Action == action {
+			return true
+		}
+		if step.Status == Pending {
+			break
+		}
+	}
+	return false
+}
+
+// Serving reports whether the run has reached the point where its cluster takes writes.
+func (r *Run) Serving() bool {
+	return r.Remedy == Replace || r.Did(Restart, "") || r.Did(StartMember, r.Survivor())
+}
+
+// LeaveOut makes the run go on without a joiner. Its former member is still removed.
+func (r *Run) LeaveOut(name, reason string) {
+	r.Host(name).LeftOut = reason
+	for i := range r.Steps {
+		step := &r.Steps[i]
+		if step.Status == Pending && step.Member == name && step.Action != Remove {
+			step.Status = Dropped
+		}
+	}
+}
+
+// Disregard takes a host that cannot be reached out of the steps that are still to come.
+func (r *Run) Disregard(name string) {
+	for i := range r.Steps {
+		if step := &r.Steps[i]; step.Status == Pending {
+			step.Hosts = slices.DeleteFunc(slices.Clone(step.Hosts), func(host string) bool { return host == name })
+		}
+	}
+}
+
+// Reopen makes a run unfinished again, with only its verification to repeat.
+func (r *Run) Reopen() {
+	r.State = Running
+	for i := range r.Steps {
+		if r.Steps[i].Action == Verify {
+			r.Steps[i].Status = Pending
+		}
+	}
+}

@@ -1,0 +1,156 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/requorum/requorum/recovery/internal/facts"
+	"github.com/requorum/requorum/recovery/internal/journal"
+	"github.com/requorum/requorum/snapshot"
+)
+
+// History is the disks that hold one sequence of writes. Logs can be ranked only
+// within one: a restore or a wiped host's new cluster starts term and index afresh.
+type History struct {
+	// Members hold its disks, best log first.
+	Members []*facts.Member
+	// Evidence says why it is not the same as an earlier history in the list.
+	Evidence string
+	// ReplacedBy is the run that rebuilt the cluster from it, when it holds nothing newer than that run saw.
+	ReplacedBy *journal.Run
+}
+
+// Best is the member with the best log.
+func (h *History) Best() *facts.Member { return h.Members[0] }
+
+// HasData reports whether anything was ever written to it.
+func (h *History) HasData() bool {
+	return slices.ContainsFunc(h.Members, func(m *facts.Member) bool { return m.Disk().HasData })
+}
+
+// Roster is its membership, by the best disk that has one.
+func (h *History) Roster() []snapshot.Member {
+	for _, m := range h.Members {
+		if len(m.Disk().Members) > 0 {
+			return m.Disk().Members
+		}
+	}
+	return nil
+}
+
+// Quorum is how many voters it needs.
+func (h *History) Quorum() int { return len(voters(h.Roster()))/2 + 1 }
+
+func (h *History) holds(m *facts.Member) bool { return h != nil && slices.Contains(h.Members, m) }
+
+func (h *History) serving() bool {
+	return slices.ContainsFunc(h.Members, func(m *facts.Member) bool { return m.Server.Quorate })
+}
+
+func voters(roster []snapshot.Member) []snapshot.Member {
+	return slices.DeleteFunc(slices.Clone(roster), func(m snapshot.Member) bool { return m.Learner })
+}
+
+func readable(m *facts.Member) bool { return m.Disk().Present && !m.Disk().Unusable }
+
+func sound(m *facts.Member) bool { return readable(m) && len(m.Disk().Damage) == 0 }
+
+func isLearner(m *facts.Member) bool {
+	return slices.ContainsFunc(m.Disk().Members, func(e snapshot.Member) bool { return e.ID == m.Disk().MemberID && e.Learner })
+}
+
+// betterFirst orders by raft's own rule. Among equal logs it prefers what is quickest and surest to restore.
+func betterFirst(a, b *facts.Member) int {
+	x, y := a.Disk(), b.Disk()
+	return cmp.Or(
+		cmp.Compare(y.Last.Term, x.Last.Term),
+		cmp.Compare(y.Last.Index, x.Last.Index),
+		trueFirst(sound(a), sound(b)),
+		trueFirst(a.Etcd() != nil, b.Etcd() != nil),
+		trueFirst(!x.Removed, !y.Removed),
+		trueFirst(!isLearner(a), !isLearner(b)),
+	)
+}
+
+func trueFirst(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return -1
+	}
+	return 1
+}
+
+// histories groups the readable disks, and puts the likeliest to be the real cluster first.
+func histories(c *facts.Cluster) (all []*History) {
+	disks := facts.Where(c.Members, readable)
+	// Disks with data go first, so that an empty one, which fits anywhere, cannot bridge two histories.
+	slices.SortStableFunc(disks, func(a, b *facts.Member) int {
+		return cmp.Or(trueFirst(a.Disk().HasData, b.Disk().HasData), betterFirst(a, b))
+	})
+	for _, m := range disks {
+		all = place(all, m)
+	}
+	for _, h := range all {
+		h.ReplacedBy = replacedBy(h, c.Runs)
+	}
+	slices.SortStableFunc(all, func(a, b *History) int {
+		return cmp.Or(
+			trueFirst(a.HasData(), b.HasData()),
+			trueFirst(a.ReplacedBy == nil, b.ReplacedBy == nil),
+			trueFirst(!newlyFounded(a), !newlyFounded(b)),
+			cmp.Compare(b.Best().Disk().RevisionBound, a.Best().Disk().RevisionBound),
+		)
+	})
+	return all
+}
+
+func place(all []*History, m *facts.Member) []*History {
+	var evidence string
+	for _, h := range all {
+		if evidence = h.excludes(m); evidence == "" {
+			h.Members = append(h.Members, m)
+			return all
+		}
+	}
+	return append(all, &History{Members: []*facts.Member{m}, Evidence: evidence})
+}
+
+// excludes says why a disk is not of this history, or "" if it is.
+func (h *History) excludes(m *facts.Member) string {
+	for _, other := range h.Members {
+		if kinship, evidence := snapshot.Compare(*other.Disk(), *m.Disk()); kinship != snapshot.Same {
+			return cmp.Or(evidence, "their logs differ")
+		}
+		if other.Disk().HasData && !m.Disk().HasData && !m.Disk().Last.Before(other.Disk().Last) {
+			return "an empty log has overtaken one with data"
+		}
+	}
+	return ""
+}
+
+// replacedBy finds the rebuild that ended a history. Anything committed since then makes it more than a past.
+func replacedBy(h *History, runs journal.Runs) *journal.Run {
+	if h.serving() {
+		return nil
+	}
+	for _, run := range slices.Backward(runs) {
+		if !run.Did(journal.Install, "") || run.State == journal.Undone || run.State == journal.Undoing {
+			continue
+		}
+		for _, ancestor := range run.Replaced {
+			newer := func(m *facts.Member) bool { return m.Disk().CommitIndex > ancestor.Last.Index }
+			if ancestor.ClusterID == h.Best().Disk().ClusterID && !slices.ContainsFunc(h.Members, newer) {
+				return run
+			}
+		}
+	}
+	return nil
+}
+
+// newlyFounded recognises a wiped first kubeadm host: alone, and without what "kubeadm init" always writes.
+func newlyFounded(h *History) bool {
+	best := h.Best()
+	return len(h.Roster()) == 1 && best.Etcd() != nil && best.Etcd().Kubeadm && !best.Disk().KubeadmConfig
+}

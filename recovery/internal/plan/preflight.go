@@ -1,0 +1,201 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/requorum/requorum/manifests"
+	"github.com/requorum/requorum/recovery/internal/facts"
+	"github.com/requorum/requorum/recovery/internal/journal"
+	"github.com/requorum/requorum/remote"
+)
+
+const (
+	// logRoom is for the two 64 MB segments that etcd allocates when it starts.
+	logRoom     = 132 << 20
+	journalRoom = 4 << 20
+)
+
+// preflight finds everything that would stop the run half-way. source holds the data that the members will end up with.
+func (p *Plan) preflight(source *facts.Member) {
+	members := p.hostsWhere(func(h journal.Host) bool { return h.Member() })
+	changed := p.hostsWhere(func(h journal.Host) bool { return h.Member() && h.Touched() })
+	for _, m := range p.hostsWhere(journal.Host.Touched) {
+		p.checkHost(m)
+	}
+	for _, m := range members {
+		if m.CredentialProblem != "" && (p.Main.holds(m) || !m.Disk().AuthEnabled) {
+			p.refuse("%s", m.CredentialProblem)
+		}
+	}
+	for _, m := range changed {
+		p.checkVersion(source, m)
+		if p.Run.Remedy == journal.Rebuild {
+			p.checkEncryptionKeys(source, m)
+		}
+		if !m.Etcd().Enabled {
+			p.warn("%s is not enabled on %s, so it will not start after a reboot.", m.Etcd().Service.Unit, m.Name)
+		}
+	}
+	p.checkCertificates(members)
+	p.checkPeerPorts(members)
+	p.checkSpace(changed, func(m *facts.Member) int64 {
+		switch p.Run.Host(m.Name).Role {
+		case journal.Survivor:
+			return 2 * source.Disk().DBBytes // the restored database and the snapshot file
+		case journal.Joiner:
+			return source.Disk().DBBytes
+		}
+		return 0
+	})
+}
+
+// hostsWhere lists the configured members among the run's hosts that match.
+func (p *Plan) hostsWhere(match func(journal.Host) bool) []*facts.Member {
+	names := p.Run.Names(match)
+	return facts.Where(p.Members, func(m *facts.Member) bool { return m.Etcd() != nil && slices.Contains(names, m.Name) })
+}
+
+func (p *Plan) declaredDead(m *facts.Member) bool { return slices.Contains(p.request.Dead, m.Name) }
+
+// Absence says, in a sentence, why a host cannot be worked on.
+func Absence(m *facts.Member) string {
+	if m.Access == facts.Reached {
+		return sentence(cmp.Or(m.Host.ConfigError, "it has no etcd manifest or unit"))
+	}
+	return sentence(m.AccessError)
+}
+
+func sentence(text string) string { return strings.TrimSuffix(strings.TrimSpace(text), ".") + "." }
+
+// checkAbsent insists that each of these hosts can be fenced or is known to be stopped.
+func (p *Plan) checkAbsent(members []*facts.Member) {
+	for _, name := range p.request.Dead {
+		if m := p.Cluster.Named(name); m != nil && m.Etcd() != nil {
+			p.refuse("--dead names %s, but that host answers. Take it out of --dead.", name)
+		}
+	}
+	for _, m := range members {
+		switch {
+		case m.Etcd() != nil:
+		case m.Alive() && m.Access == facts.Refused:
+			p.refuse("etcd is running on %s, which refused the login: %s Forward an agent (ssh -A) or give --identity; or stop etcd there and add --dead %s.", m.Name, Absence(m), m.Name)
+		case m.Alive():
+			p.refuse("etcd answers on %s but cannot be stopped from here: %s Stop it there, and keep it stopped.", m.Name, Absence(m))
+		case p.declaredDead(m):
+		case m.Access == facts.Refused:
+			p.refuse("%s is up but refused the login: %s Forward an agent (ssh -A) or give --identity; or stop etcd there for good and add --dead %s.", m.Name, Absence(m), m.Name)
+		case m.Access == facts.Unreachable:
+			p.refuse("%s cannot be reached: %s Bring it back or, if its etcd is stopped and will stay so, add --dead %s.", m.Name, Absence(m), m.Name)
+		case m.Host.ConfigError != "":
+			p.refuse("The etcd configuration on %s cannot be used: %s Mend it; or stop etcd there for good and add --dead %s.", m.Name, Absence(m), m.Name)
+		}
+	}
+}
+
+func (p *Plan) checkHost(m *facts.Member) {
+	for _, obstacle := range m.Host.Obstacles {
+		p.refuse("%s: %s", m.Name, sentence(obstacle))
+	}
+	services := []manifests.Service{m.Etcd().Service}
+	for _, component := range m.Host.Config.ControlPlane {
+		services = append(services, component.Service)
+	}
+	for _, service := range services {
+		if len(service.Duplicates) > 0 {
+			p.refuse("On %s, %s defines the same pod as %s, and the kubelet may run either. Move it out of that directory.", m.Name, strings.Join(service.Duplicates, ", "), service.Path)
+		}
+	}
+	if m.Host.StateSpace.Free < journalRoom {
+		p.refuseForSpace(m, m.Host.StateSpace, journalRoom)
+	}
+}
+
+// CertificateProblems describes what is wrong with these members' certificates.
+func CertificateProblems(members []*facts.Member) (problems []string) {
+	configs, certificates := map[string]manifests.Etcd{}, map[string]manifests.Certificates{}
+	var now time.Time
+	for _, m := range members {
+		if m.Etcd() != nil {
+			configs[m.Name], certificates[m.Name] = *m.Etcd(), m.Host.Certificates
+			if m.Host.Clock.After(now) {
+				now = m.Host.Clock
+			}
+		}
+	}
+	for _, problem := range manifests.CheckCertificates(configs, certificates, now) {
+		problems = append(problems, fmt.Sprintf("%s: %s", problem.Member, sentence(problem.Text)))
+	}
+	return problems
+}
+
+func (p *Plan) checkCertificates(members []*facts.Member) {
+	for _, problem := range CertificateProblems(members) {
+		p.refuse("%s", problem)
+	}
+}
+
+func (p *Plan) checkPeerPorts(members []*facts.Member) {
+	for _, to := range members {
+		from := facts.Where(members, func(m *facts.Member) bool { return slices.Contains(m.CannotReach, to.Name) })
+		if len(from) > 0 {
+			p.refuse("%s cannot connect to the peer port of %s, %s. Mend the network or the firewall between them.", list(from), to.Name, facts.Address(to.PeerURLs[0]))
+		}
+	}
+}
+
+func (p *Plan) checkSpace(members []*facts.Member, databaseBytes func(*facts.Member) int64) {
+	for _, m := range facts.Where(members, func(m *facts.Member) bool { return m.Etcd() != nil }) {
+		data, log := m.Host.DataSpace, m.Host.WALSpace
+		// Replaying the log, and the writes that follow, grow the database a little.
+		need, needForLog := databaseBytes(m)*11/10, int64(logRoom)
+		if databaseBytes(m) == 0 {
+			needForLog /= 2 // it has its first segment already
+		}
+		if data.Device == log.Device {
+			need += needForLog
+		} else if log.Free < needForLog {
+			p.refuseForSpace(m, log, needForLog)
+		}
+		if data.Free < need {
+			p.refuseForSpace(m, data, need)
+		}
+	}
+}
+
+func (p *Plan) refuseForSpace(m *facts.Member, space remote.Space, need int64) {
+	p.refuse("The disk of %s on %s is too full, or read-only: it has %s of free space and needs %s. Free some, or clean earlier runs with \"requorum runs clean\".",
+		space.Path, m.Name, humanize.IBytes(uint64(space.Free)), humanize.IBytes(uint64(need)))
+}
+
+// checkVersion applies etcd's rule: a server takes data of its own minor version, or the one before.
+func (p *Plan) checkVersion(source, m *facts.Member) {
+	data := max(minorOf(source.Disk().ClusterVersion), minorOf(source.Disk().StorageVersion))
+	// The survivor alone raises the new cluster's version to its own.
+	if p.Run.Remedy == journal.Rebuild && m != source {
+		data = max(data, minorOf(source.Host.Version))
+	}
+	if server := minorOf(m.Host.Version); data > 0 && server > 0 && (server < data || server > data+1) {
+		p.refuse("%s has etcd %s, which cannot join or run data of version 3.%d. Install etcd 3.%d there.", m.Name, m.Host.Version, data, data)
+	}
+}
+
+// minorOf returns 6 for "3.6.17", and 0 for anything that is not etcd 3.
+func minorOf(version string) (minor int) {
+	_, _ = fmt.Sscanf(version, "3.%d", &minor)
+	return minor
+}
+
+func (p *Plan) checkEncryptionKeys(source, m *facts.Member) {
+	if m.APIServer() == nil {
+		return
+	}
+	missing := slices.DeleteFunc(slices.Clone(source.NeededKeys), func(key string) bool { return slices.Contains(m.Host.EncryptionKeys, key) })
+	if len(missing) > 0 {
+		p.refuse("The data is encrypted with %s, which the API server on %s does not have. Add it to that host's encryption configuration.", strings.Join(missing, ", "), m.Name)
+	}
+}

@@ -1,0 +1,121 @@
+package plan
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/requorum/requorum/recovery/internal/guard"
+	"github.com/requorum/requorum/recovery/internal/journal"
+)
+
+// steps builds a run's list. Its texts are what the operator approves.
+type steps struct {
+	run  *journal.Run
+	list []journal.Step
+}
+
+func (s *steps) add(action journal.Action, text string) {
+	s.list = append(s.list, journal.Step{Action: action, Text: text, Status: journal.Pending})
+}
+
+func (s *steps) forMember(action journal.Action, member, format string) {
+	s.list = append(s.list, journal.Step{Action: action, Member: member, Text: fmt.Sprintf(format, member), Status: journal.Pending})
+}
+
+func (s *steps) forHosts(action journal.Action, match func(journal.Host) bool, format string) {
+	if hosts := s.run.Names(match); len(hosts) > 0 {
+		s.list = append(s.list, journal.Step{Action: action, Hosts: hosts, Text: fmt.Sprintf(format, strings.Join(hosts, ", ")), Status: journal.Pending})
+	}
+}
+
+func (s *steps) fence(match func(journal.Host) bool) {
+	what := "etcd"
+	if len(s.run.Names(func(h journal.Host) bool { return match(h) && h.ControlPlane })) > 0 {
+		what = "etcd and the control plane"
+	}
+	s.forHosts(journal.Fence, match, "stop "+what+" on %s")
+}
+
+func (s *steps) controlPlane(host journal.Host) {
+	if host.ControlPlane {
+		s.forMember(journal.ControlPlane, host.Name, "start the control plane on %s")
+	}
+}
+
+func (s *steps) setAside() {
+	s.forHosts(journal.SetAside, func(h journal.Host) bool {
+		return h.Touched() && (h.Role == journal.Survivor || h.Role == journal.Joiner)
+	}, "set the old data aside, whole, on %s")
+}
+
+func (s *steps) joins() {
+	for _, host := range s.run.Hosts {
+		if host.Role != journal.Joiner || host.Missing() {
+			continue
+		}
+		s.forMember(journal.Admit, host.Name, "take the scaling gate and add %s as a learner")
+		s.forMember(journal.StartMember, host.Name, "configure and start %s, and let it catch up")
+		s.forMember(journal.Promote, host.Name, "promote %s, compare hashes, release the gate")
+		s.controlPlane(host)
+	}
+	if s.run.KubernetesUID != "" && (s.run.Remedy == journal.Rebuild || s.run.Guard != nil) {
+		s.add(journal.GuardUp, "scale "+guard.Name+" back, if it exists")
+	}
+}
+
+func (s *steps) verify() []journal.Step {
+	text := "check a write, the member list and the hashes"
+	if s.run.KubernetesUID != "" {
+		text = "check a write, the members, the hashes and Kubernetes"
+	}
+	s.add(journal.Verify, text)
+	return s.list
+}
+
+func rebuildSteps(run *journal.Run) []journal.Step {
+	s, survivor := steps{run: run}, run.Survivor()
+	s.fence(journal.Host.Touched)
+	s.add(journal.Rank, "check the stopped logs against this plan")
+	s.add(journal.Restore, "replay the log of "+survivor+" into a new cluster of one")
+	s.setAside()
+	s.add(journal.Install, "move the restored data into place on "+survivor)
+	s.forMember(journal.StartMember, survivor, "configure and start %s")
+	s.add(journal.Prove, "compare the keys that it serves with the source")
+	s.controlPlane(*run.Host(survivor))
+	if run.KubernetesUID != "" {
+		s.add(journal.GuardDown, "scale "+guard.Name+" to one, if it exists")
+	}
+	s.joins()
+	s.add(journal.Snapshot, "leave a snapshot file of the old data on "+survivor)
+	return s.verify()
+}
+
+func mendSteps(run *journal.Run) []journal.Step {
+	s := steps{run: run}
+	restarted := func(h journal.Host) bool { return h.Role == journal.Restarted }
+	s.fence(journal.Host.Touched)
+	s.forHosts(journal.Restart, restarted, "start %s on their own data, and wait for quorum")
+	for _, host := range run.Hosts {
+		if restarted(host) {
+			s.controlPlane(host)
+		}
+	}
+	for _, host := range run.Hosts {
+		if host.FormerID != 0 {
+			s.forMember(journal.Remove, host.Name, "remove the broken member %s")
+		}
+	}
+	s.setAside()
+	s.joins()
+	return s.verify()
+}
+
+func undoSteps(run *journal.Run, hosts func(journal.Host) bool) []journal.Step {
+	s := steps{run: run}
+	original := func(h journal.Host) bool { return hosts(h) && h.Role != journal.Newcomer }
+	s.fence(hosts)
+	s.add(journal.Weigh, "check the stopped logs for writes made since")
+	s.forHosts(journal.PutBack, original, "put the old data and configuration back on %s")
+	s.forHosts(journal.Release, original, "leave %s running or stopped, as before")
+	return s.list
+}

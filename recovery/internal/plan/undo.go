@@ -1,0 +1,117 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/requorum/requorum/recovery/internal/facts"
+	"github.com/requorum/requorum/recovery/internal/journal"
+)
+
+// Undo plans the way back from the last run. Its steps are the run's UndoSteps.
+func Undo(c *facts.Cluster, request Request) (*Plan, error) {
+	p := &Plan{Diagnosis: Diagnose(c, ""), request: request, Problems: slices.Clone(c.Obstacles)}
+	if err := p.checkNames(); err != nil {
+		return nil, err
+	}
+	run := lastUndoable(c.Runs)
+	if run == nil {
+		p.checkAbsent(facts.Where(p.Members, func(m *facts.Member) bool { return m.Named }))
+		return p, nil
+	}
+	p.Run, p.Resumed = run.Clone(), run.State == journal.Undoing
+	switch {
+	case run.Cleaned:
+		p.refuse("The data that run %s set aside was deleted by \"requorum runs clean\", so there is nothing to go back to.", run.ID)
+		return p, nil
+	case run.Remedy != journal.Rebuild && !p.Resumed && (run.Did(journal.Restart, "") || run.MayHaveBegun(journal.Remove) || run.MayHaveBegun(journal.SetAside)):
+		p.refuse("Run %s restored nothing and lost nothing: it mended a cluster that has moved on since, and the old members cannot rejoin it. If the run is unfinished, \"requorum recover\" finishes it.", run.ID)
+		return p, nil
+	}
+	p.addNewcomers()
+	involved := func(h journal.Host) bool { return h.Touched() }
+	var absent []*facts.Member
+	for _, host := range p.Run.Hosts {
+		if m := c.Of(host); m != nil && involved(host) && m.Etcd() == nil {
+			absent = append(absent, m)
+			p.warn("%s is not put back. If it returns it is fenced, or on the undone history.", host.Name)
+		}
+	}
+	p.checkAbsent(absent)
+	present := func(h journal.Host) bool { return involved(h) && c.Of(h) != nil && c.Of(h).Etcd() != nil }
+	steps := undoSteps(p.Run, present)
+	if p.Resumed {
+		for i, step := range steps {
+			if !slices.ContainsFunc(run.UndoSteps, func(s journal.Step) bool { return s.Action == step.Action && s.Status == journal.Pending }) {
+				steps[i].Status = journal.Done
+			}
+		}
+	} else if p.UndoLoss = WrittenSince(run, c); p.UndoLoss != nil && !request.AcceptDataLoss {
+		p.refuse("Undoing gives up data, as listed. If that is right, add --accept-data-loss.")
+	}
+	p.Run.UndoSteps = steps
+	return p, nil
+}
+
+// lastUndoable never reaches behind an undone run to a finished one, so that repeating undo goes no further back.
+func lastUndoable(runs journal.Runs) *journal.Run {
+	if run := runs.Unfinished(); run != nil {
+		return run
+	}
+	for _, run := range slices.Backward(runs) {
+		switch run.State {
+		case journal.Finished:
+			return run
+		case journal.Undone:
+			return nil
+		}
+	}
+	return nil
+}
+
+// addNewcomers takes in the members that joined after the run, which could otherwise keep its history alive.
+func (p *Plan) addNewcomers() {
+	if p.Run.Remedy != journal.Rebuild || p.Resumed {
+		return
+	}
+	for _, h := range p.Histories {
+		if p.Run.Restored == nil || h.Best().Disk().ClusterID != p.Run.Restored.ClusterID {
+			continue
+		}
+		for _, m := range facts.Where(p.Members, func(m *facts.Member) bool { return slices.ContainsFunc(h.Roster(), m.Is) }) {
+			i := slices.IndexFunc(p.Run.Hosts, func(host journal.Host) bool { return p.Cluster.Of(host) == m })
+			if i >= 0 && !p.Run.Hosts[i].Absent {
+				continue
+			}
+			newcomer := p.host(m, journal.Newcomer)
+			newcomer.Absent = false
+			if i >= 0 {
+				newcomer.Name = p.Run.Hosts[i].Name
+				p.Run.Hosts[i] = newcomer
+			} else {
+				p.Run.Hosts = append(p.Run.Hosts, newcomer)
+			}
+			p.warn("%s joined after the run and has no older data. It will be fenced, and stay so.", m.Name)
+		}
+	}
+}
+
+// WrittenSince describes what clients have written to the cluster that a run restored, or returns nil if nothing.
+func WrittenSince(run *journal.Run, c *facts.Cluster) *journal.Loss {
+	if run.Restored == nil || !run.MayHaveBegun(journal.StartMember) {
+		return nil
+	}
+	writes, known := 0, false
+	for _, m := range c.Members {
+		if disk := m.Disk(); disk.Present && disk.ClusterID == run.Restored.ClusterID {
+			writes, known = max(writes, disk.Writes), known || disk.WholeLog && sound(m)
+		}
+	}
+	switch {
+	case writes > 0:
+		return &journal.Loss{Kind: journal.WrittenSince, Text: fmt.Sprintf("At least %d writes were made since run %s. They are set aside with the newer data.", writes, run.ID)}
+	case !known:
+		return &journal.Loss{Kind: journal.WrittenSince, Text: fmt.Sprintf("No readable log reaches back to run %s, so writes may have been made since. They are set aside with the newer data.", run.ID)}
+	}
+	return nil
+}

@@ -1,0 +1,82 @@
+package survey
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/requorum/requorum/recovery/internal/facts"
+	"github.com/requorum/requorum/recovery/internal/parallel"
+	"github.com/requorum/requorum/remote"
+)
+
+// Inspect adds the costlier facts that only the checks before a change need.
+func (s *Session) Inspect(ctx context.Context) error {
+	configured := facts.Where(s.Cluster.Members, func(m *facts.Member) bool { return m.Etcd() != nil })
+	kubernetes := s.Cluster.Find(func(m *facts.Member) bool { return m.APIServer() != nil }) != nil
+	_, err := s.options.Observe.Step("preflight", "check space, certificates, ports, versions and keys", func() error {
+		return parallel.Each(configured, func(m *facts.Member) (err error) {
+			m.CredentialProblem = s.credentialProblem(ctx, m)
+			if m.CannotReach, err = s.blockedPeers(ctx, m, configured); err != nil {
+				return fmt.Errorf("%s: %w", m.Name, err)
+			}
+			// A serving cluster's API servers show for themselves that they have their keys.
+			if kubernetes && m.Disk().KubernetesUID != "" && !m.Disk().Unusable && !m.Server.Quorate {
+				if m.NeededKeys, err = s.Host(m).NeededKeys(ctx, m.Host.Dirs); err != nil && s.Host(m).Connected() {
+					m.Disk().Damage, err = append(m.Disk().Damage, err.Error()), nil
+				}
+			}
+			return err
+		})
+	})
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return err
+}
+
+// blockedPeers cannot listen on a stopped member's port, so it takes a refusal there as proof of a route.
+func (s *Session) blockedPeers(ctx context.Context, from *facts.Member, peers []*facts.Member) ([]string, error) {
+	blocked := make([]bool, len(peers))
+	err := parallel.Each(peers, func(to *facts.Member) error {
+		if to == from {
+			return nil
+		}
+		for _, url := range to.PeerURLs {
+			state, err := s.Host(from).Probe(ctx, facts.Address(url))
+			steady := to.Server.Answered && to.Disk().HasData
+			if err != nil || state == remote.PortOpen || state == remote.PortClosed && !steady {
+				return err
+			}
+		}
+		blocked[slices.Index(peers, to)] = true
+		return nil
+	})
+	return facts.Names(facts.Where(peers, func(to *facts.Member) bool { return blocked[slices.Index(peers, to)] })), err
+}
+
+func (s *Session) credentialProblem(ctx context.Context, m *facts.Member) string {
+	clientURL := localClientURL(*m.Etcd())
+	if clientURL == "" {
+		return fmt.Sprintf("%s listens for clients on no TCP address; add one to its listen-client-urls", m.Name)
+	}
+	tls := strings.HasPrefix(clientURL, "https:")
+	chosen, found := s.identity(m)
+	if tls && m.Etcd().Client.CA != "" && !found {
+		return fmt.Sprintf("found no valid client certificate that the etcd on %s trusts; renew them, or give one with --cert and --key", m.Name)
+	}
+	if !m.Disk().AuthEnabled {
+		return ""
+	}
+	if login := s.options.Credentials.Login; login != nil {
+		if err := s.Host(m).CheckLogin(ctx, m.Host.Dirs, login.User, login.Password); err != nil {
+			return fmt.Sprintf("etcd's auth is on, and --user does not fit the data on %s: %v", m.Name, err)
+		}
+		return ""
+	}
+	if tls && m.Etcd().Client.RequireClientCert && slices.Contains(m.Disk().RootUsers, chosen.user) {
+		return ""
+	}
+	return "etcd's auth is on, and adding members needs the root role; give --user, or a --cert and --key whose common name has that role"
+}

@@ -1,0 +1,141 @@
+package survey
+
+import (
+	"fmt"
+	"net"
+	"net/url"
+	"slices"
+
+	"github.com/requorum/requorum/manifests"
+	"github.com/requorum/requorum/recovery/internal/clients"
+	"github.com/requorum/requorum/recovery/internal/facts"
+	"github.com/requorum/requorum/remote"
+)
+
+// Etcd returns a client of that member. It goes through the member's own host or, failing that, another's.
+func (s *Session) Etcd(m *facts.Member) (*clients.Etcd, error) {
+	l := s.link(m)
+	l.connecting.Lock()
+	defer l.connecting.Unlock()
+	if l.etcd != nil {
+		return l.etcd, nil
+	}
+	via, clientURL := s.viewpoint(m), l.clientURL
+	if clientURL == "" {
+		clientURL = s.clientURL(m)
+	}
+	if via == nil || clientURL == "" {
+		return nil, fmt.Errorf("no way to reach the etcd of %s is known; give its client URL with --endpoints", m.Name)
+	}
+	var err error
+	l.etcd, err = clients.NewEtcd(s.endpoint(via, clientURL), s.Host(via).Dial, s.options.Credentials.Login)
+	return l.etcd, err
+}
+
+// viewpoint is the host from which, and with whose certificates, a member's server is dialled.
+func (s *Session) viewpoint(m *facts.Member) *facts.Member {
+	if m.Etcd() != nil {
+		return m
+	}
+	return s.Cluster.Find(func(other *facts.Member) bool { return other.Etcd() != nil })
+}
+
+func (s *Session) endpoint(via *facts.Member, clientURL string) remote.Endpoint {
+	certificates := via.Host.Certificates
+	endpoint := remote.Endpoint{URL: clientURL, Roots: s.options.Credentials.Roots}
+	if endpoint.Roots == nil {
+		endpoint.Roots, endpoint.SelfSigned = certificates.ClientCAs, via.Etcd().Client.Auto
+		if certificates.Server != nil {
+			endpoint.Pinned = certificates.Server.Chain[0]
+		}
+	}
+	chosen, _ := s.identity(via)
+	endpoint.Client = chosen.pair
+	return endpoint
+}
+
+// identity chooses the client certificate for a configured member's server. Any host's will do if that server trusts it.
+func (s *Session) identity(m *facts.Member) (identity, bool) {
+	pairs := []remote.KeyPair{s.options.Credentials.Client}
+	if pairs[0].Cert == nil {
+		pairs = slices.Clone(s.link(m).secrets.Etcd)
+		for _, other := range s.Reached() {
+			pairs = append(pairs, s.link(other).secrets.Etcd...)
+		}
+	}
+	var administrators []string
+	for _, other := range s.Reached() {
+		administrators = append(administrators, other.Disk().RootUsers...)
+	}
+	return chooseIdentity(pairs, m.Host.Certificates.ClientCAs, administrators, m.Host.Clock)
+}
+
+func (s *Session) clientURL(m *facts.Member) string {
+	if m.Etcd() != nil {
+		return localClientURL(*m.Etcd())
+	}
+	for _, other := range s.Reached() {
+		for _, entry := range other.Disk().Members {
+			// A loopback URL would lead to the server of the host that dials.
+			if m.Is(entry) && len(entry.ClientURLs) > 0 && isLoopback(entry.ClientURLs[0]) == isLoopback(entry.PeerURLs[0]) {
+				return entry.ClientURLs[0]
+			}
+		}
+	}
+	return ""
+}
+
+// localClientURL is where a server can be dialled from its own host. An advertised URL
+// will not do: it may be a load balancer's, and the answer must come from this member.
+func localClientURL(etcd manifests.Etcd) string {
+	var usable []string
+	for _, listen := range etcd.ListenClientURLs {
+		parsed, err := url.Parse(listen)
+		if err != nil || parsed.Scheme != "http" && parsed.Scheme != "https" {
+			continue
+		}
+		if net.ParseIP(parsed.Hostname()).IsUnspecified() {
+			parsed.Host = net.JoinHostPort("127.0.0.1", parsed.Port())
+		}
+		// Only TLS carries the certificate that etcd's auth may need.
+		if parsed.Scheme == "https" {
+			return parsed.String()
+		}
+		usable = append(usable, parsed.String())
+	}
+	return append(usable, "")[0]
+}
+
+// Kubeconfigs lists the ways to log in to Kubernetes, best first.
+func (s *Session) Kubeconfigs() (configs []clients.Kubeconfig) {
+	if own := s.options.Credentials.Kubeconfig; own != nil {
+		return []clients.Kubeconfig{*own}
+	}
+	for _, m := range s.Reached() {
+		for _, content := range s.link(m).secrets.Kubeconfigs {
+			if config, err := clients.HostKubeconfig(content); err == nil {
+				configs = append(configs, config)
+			}
+		}
+	}
+	return configs
+}
+
+// Kubes returns a client of the member's API server for each way to log in.
+// For a nil member they are of the server in --kubeconfig.
+func (s *Session) Kubes(m *facts.Member) (kubes []*clients.Kube) {
+	for _, config := range s.Kubeconfigs() {
+		var kube *clients.Kube
+		var err error
+		switch {
+		case m != nil:
+			kube, err = config.Via(s.Host(m).Dial, m.APIServer().Address)
+		case s.options.Credentials.Kubeconfig != nil:
+			kube, err = config.Direct()
+		}
+		if kube != nil && err == nil {
+			kubes = append(kubes, kube)
+		}
+	}
+	return kubes
+}

@@ -1,0 +1,157 @@
+package survey
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/requorum/requorum/recovery/internal/clients"
+	"github.com/requorum/requorum/recovery/internal/facts"
+	"github.com/requorum/requorum/recovery/internal/parallel"
+	"github.com/requorum/requorum/remote"
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+)
+
+const (
+	askPatience = 3 * time.Second
+	// settlePatience covers an election, and a member that is just starting.
+	settlePatience = 8 * time.Second
+	hashPatience   = time.Minute
+	retryPause     = 250 * time.Millisecond
+)
+
+// askServers fills in each member's Server.
+func (s *Session) askServers(ctx context.Context) {
+	pending := s.Cluster.Members
+	for deadline := time.Now().Add(settlePatience); ; {
+		_ = parallel.Each(pending, func(m *facts.Member) error {
+			m.Server = s.ask(ctx, m)
+			return nil
+		})
+		pending = s.unsettled()
+		if len(pending) == 0 || time.Now().After(deadline) || !pause(ctx) {
+			break
+		}
+	}
+	s.compareHashes(ctx)
+}
+
+func pause(ctx context.Context) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(retryPause):
+		return true
+	}
+}
+
+// unsettled lists the members that lack quorum although a majority of their cluster runs.
+func (s *Session) unsettled() []*facts.Member {
+	return facts.Where(s.Cluster.Members, func(m *facts.Member) bool {
+		if !m.Host.Running || m.Server.Quorate || m.Server.Learner {
+			return false
+		}
+		running := 0
+		for _, entry := range m.Disk().Members {
+			peer := s.Cluster.For(entry)
+			if peer != nil && peer.Alive() && (peer.Access != facts.Reached || len(peer.Disk().Members) == len(m.Disk().Members)) {
+				running++
+			}
+		}
+		return running > len(m.Disk().Members)/2
+	})
+}
+
+func (s *Session) ask(ctx context.Context, m *facts.Member) (server facts.Server) {
+	server.Listening = m.Host.Running
+	if m.Etcd() == nil {
+		server.Listening = s.listening(ctx, m)
+	}
+	if !server.Listening {
+		return server
+	}
+	client, err := s.Etcd(m)
+	if err != nil {
+		server.Error = err.Error()
+		return server
+	}
+	ctx, cancel := context.WithTimeout(ctx, askPatience)
+	defer cancel()
+	_, readErr := client.Read(ctx)
+	// etcd checks permissions only after the read has reached a quorum.
+	server.Quorate = readErr == nil || clients.Denied(readErr)
+	leaderless := errors.Is(readErr, rpctypes.ErrNoLeader)
+	if leaderless && m.Disk().AuthEnabled {
+		return server // logging in would wait for the quorum that is not there
+	}
+	status, err := client.Status(ctx)
+	if err == nil {
+		describe(&server, status)
+	} else if !server.Quorate && !leaderless && ctx.Err() == nil {
+		server.Error = err.Error()
+	}
+	return server
+}
+
+func describe(server *facts.Server, status *pb.StatusResponse) {
+	server.Answered = true
+	server.ClusterID, server.MemberID = status.Header.ClusterId, status.Header.MemberId
+	server.Version, server.Revision = status.Version, status.Header.Revision
+	server.Leader, server.Learner = status.Leader == server.MemberID, status.IsLearner
+	for _, alarm := range []pb.AlarmType{pb.AlarmType_NOSPACE, pb.AlarmType_CORRUPT} {
+		if slices.ContainsFunc(status.Errors, func(text string) bool { return strings.Contains(text, alarm.String()) }) {
+			server.Alarms = append(server.Alarms, alarm.String())
+		}
+	}
+}
+
+// listening looks at a member's peer port from every host that can, as any one of them may be cut off from it.
+func (s *Session) listening(ctx context.Context, m *facts.Member) bool {
+	var open atomic.Bool
+	_ = parallel.Each(s.Reached(), func(from *facts.Member) error {
+		return parallel.Each(m.PeerURLs, func(url string) error {
+			state, err := s.Host(from).Probe(ctx, facts.Address(url))
+			if state == remote.PortOpen {
+				open.Store(true)
+			}
+			return err
+		})
+	})
+	return open.Load()
+}
+
+// compareHashes hashes the members of each serving cluster. A difference counts
+// only when it is seen twice, as a compaction in progress can fake one.
+func (s *Session) compareHashes(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, hashPatience)
+	defer cancel()
+	clusters := map[uint64]map[string]*clients.Etcd{}
+	for _, m := range s.Cluster.Members {
+		if client, err := s.Etcd(m); err == nil && m.Server.Quorate && m.Server.Answered {
+			if clusters[m.Server.ClusterID] == nil {
+				clusters[m.Server.ClusterID] = map[string]*clients.Etcd{}
+			}
+			clusters[m.Server.ClusterID][m.Name] = client
+		}
+	}
+	for _, members := range clusters {
+		differed := false
+		for attempt := 0; attempt < 8 && len(members) > 1; attempt++ {
+			hashes, err := clients.HashAll(ctx, members)
+			if err == nil && (hashes.Equal() || differed) {
+				for name, hash := range hashes.ByMember {
+					s.Cluster.Named(name).Server.Hash = hash
+				}
+				break
+			}
+			differed = differed || err == nil
+			if clients.Denied(err) || !pause(ctx) {
+				break
+			}
+		}
+	}
+}

@@ -1,0 +1,98 @@
+package survey
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/requorum/requorum/recovery/internal/event"
+	"github.com/requorum/requorum/recovery/internal/facts"
+	"github.com/requorum/requorum/recovery/internal/fault"
+	"github.com/requorum/requorum/remote"
+)
+
+// readPatience bounds a host whose agent runs but whose disk hangs.
+const readPatience = 2 * time.Minute
+
+// visit connects to a member's host and reads it. A host that cannot be read is a fact, not an error.
+func (s *Session) visit(ctx context.Context, m *facts.Member) error {
+	err := s.read(ctx, m)
+	switch {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case errors.Is(err, remote.ErrBadOption) && m.Named:
+		return fault.Usage("%w", err)
+	case errors.Is(err, remote.ErrLocked):
+		return fault.Refusal("on %s %w; wait for it to end, or stop it and run this command again", m.Name, err)
+	case errors.Is(err, remote.ErrUnreachable):
+		m.Access = facts.Unreachable
+	default:
+		m.Access = facts.Refused
+	}
+	m.AccessError = err.Error()
+	return nil
+}
+
+func (s *Session) read(ctx context.Context, m *facts.Member) error {
+	host, err := s.options.Connector.Connect(ctx, m.Destination, s.options.Observe.Counter(event.Bytes, "survey"))
+	if err != nil {
+		return err
+	}
+	l := s.link(m)
+	l.host = host
+	ctx, cancel := context.WithTimeout(ctx, readPatience)
+	defer cancel()
+	identity, err := host.Identity(ctx)
+	if err != nil {
+		return err
+	}
+	if l.sameAs = s.claim(identity, m); l.sameAs != nil {
+		return nil
+	}
+	if s.options.LockFor != "" {
+		if err := host.Lock(ctx, s.options.LockFor); err != nil {
+			return err
+		}
+	}
+	found, err := host.Survey(ctx)
+	if err != nil {
+		return fmt.Errorf("reading the host failed: %w", err)
+	}
+	if found.Config.Etcd != nil {
+		if l.secrets, err = host.Credentials(ctx); err != nil {
+			return fmt.Errorf("reading the host's credentials failed: %w", err)
+		}
+	}
+	return adopt(m, found)
+}
+
+// claim makes m the owner of a host, or returns the member that already is.
+func (s *Session) claim(identity string, m *facts.Member) *facts.Member {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if owner := s.owners[identity]; owner != nil {
+		return owner
+	}
+	s.owners[identity] = m
+	return nil
+}
+
+// adopt takes on what a host says of itself, unless it is a stranger that now has a member's address.
+func adopt(m *facts.Member, found remote.Facts) error {
+	if etcd := found.Config.Etcd; etcd != nil {
+		if !m.Named && etcd.Name != m.Name && !m.HasPeerURL(etcd.PeerURLs) {
+			return fmt.Errorf("%s runs another etcd, %q at %v; say where %s is in an inventory", m.Destination.Address, etcd.Name, etcd.PeerURLs, m.Name)
+		}
+		m.Name, m.PeerURLs, m.Aliases = etcd.Name, etcd.PeerURLs, m.PeerURLs
+	}
+	for _, entry := range found.Disk.Members {
+		if len(m.PeerURLs) == 0 && entry.ID == found.Disk.MemberID && entry.Name != "" {
+			m.Name, m.PeerURLs = entry.Name, entry.PeerURLs
+		}
+	}
+	m.Access, m.AccessError, m.Host = facts.Reached, "", found
+	return nil
+}

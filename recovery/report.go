@@ -1,0 +1,173 @@
+package recovery
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/requorum/requorum/recovery/internal/journal"
+	"github.com/requorum/requorum/recovery/internal/parallel"
+	"github.com/requorum/requorum/recovery/internal/plan"
+	"github.com/requorum/requorum/recovery/internal/survey"
+)
+
+// Outcome is how a command ended.
+type Outcome string
+
+// The outcomes.
+const (
+	OutcomeRecovered   Outcome = "recovered"
+	OutcomeUndone      Outcome = "undone"
+	OutcomeNothingToDo Outcome = "nothing-to-do"
+	// OutcomePlanned ends a dry run whose plan could be carried out.
+	OutcomePlanned Outcome = "planned"
+	// OutcomeDegraded means that the cluster serves, but members are missing or unfenced.
+	OutcomeDegraded Outcome = "degraded"
+	// OutcomeRefused means that nothing has changed.
+	OutcomeRefused Outcome = "refused"
+	OutcomeFailed  Outcome = "failed"
+)
+
+// Report is a plan before it runs, and its result afterwards.
+type Report struct {
+	Outcome Outcome `json:"outcome"`
+	// Before is the cluster as it was found. It is nil if the survey failed.
+	Before *Condition `json:"before,omitempty"`
+	RunReport
+	// Resumed says that the run was begun by an earlier command.
+	Resumed bool `json:"resumed"`
+	// Problems are all the reasons for a refusal.
+	Problems []string `json:"problems"`
+}
+
+// RunReport is what a run's journal says.
+type RunReport struct {
+	// Run is the ID, and empty until the run has begun.
+	Run string `json:"run,omitempty"`
+	// State is unfinished, finished, aborted, undoing or undone, and empty until the run has begun.
+	State string `json:"state,omitempty"`
+	// Remedy is none, replace, start or rebuild.
+	Remedy       string  `json:"remedy"`
+	Survivor     string  `json:"survivor,omitempty"`
+	Steps        []Step  `json:"steps"`
+	Verification []Check `json:"verification"`
+	// Losses describe the data that the run knowingly stops serving.
+	Losses   []string  `json:"losses"`
+	Warnings []string  `json:"warnings"`
+	Restored *Restored `json:"restored,omitempty"`
+	// Missing are the hosts that should be members and are not.
+	Missing []Missing `json:"missing"`
+	Kept    []Kept    `json:"kept"`
+}
+
+// Step is one step of a run.
+type Step struct {
+	ID   string `json:"id"`
+	Text string `json:"text"`
+	// Status is pending, done, failed or skipped.
+	Status  string  `json:"status"`
+	Seconds float64 `json:"seconds"`
+}
+
+// Check is one proof of success.
+type Check struct {
+	Name string `json:"name"`
+	// Result is passed, failed or skipped.
+	Result string `json:"result"`
+	Detail string `json:"detail"`
+}
+
+// Restored is what a rebuild salvaged.
+type Restored struct {
+	ClusterID string `json:"clusterID"`
+	Keys      int64  `json:"keys"`
+	// SourceRevision is the survivor's last, and Revision the new cluster's first.
+	SourceRevision int64 `json:"sourceRevision"`
+	Revision       int64 `json:"revision"`
+	// EntriesReplayed came from the log alone. EntriesUncommitted of them lay past its stored commit index.
+	EntriesReplayed    int `json:"entriesReplayed"`
+	EntriesUncommitted int `json:"entriesUncommitted"`
+	// Snapshot is the path, on the survivor, of a standard snapshot file of the salvaged data.
+	Snapshot string `json:"snapshot,omitempty"`
+}
+
+// Missing is a host that is not a member, and why.
+type Missing struct {
+	Name   string `json:"name"`
+	Reason string `json:"reason"`
+}
+
+// Kept is the data that a run has set aside on one host.
+type Kept struct {
+	Name  string   `json:"name"`
+	Paths []string `json:"paths"`
+	Bytes int64    `json:"bytes"`
+}
+
+func describeRun(run *journal.Run, steps []journal.Step) RunReport {
+	report := RunReport{Remedy: string(journal.None), Steps: []Step{}, Verification: []Check{}, Losses: []string{}, Warnings: []string{}, Missing: []Missing{}, Kept: []Kept{}}
+	if run == nil {
+		return report
+	}
+	report.Run, report.Remedy, report.Survivor, report.Warnings = run.ID, string(run.Remedy), run.Survivor(), orEmpty(run.Warnings)
+	if run.ID != "" {
+		report.State = string(run.State)
+	}
+	for _, step := range steps {
+		report.Steps = append(report.Steps, Step{ID: step.ID(), Text: step.Text, Status: string(step.Status), Seconds: step.Seconds})
+	}
+	for _, check := range run.Checks {
+		report.Verification = append(report.Verification, Check{Name: check.Name, Result: string(check.Result), Detail: check.Detail})
+	}
+	for _, loss := range run.Losses {
+		report.Losses = append(report.Losses, loss.Text)
+	}
+	for _, host := range run.Hosts {
+		if host.Missing() {
+			report.Missing = append(report.Missing, Missing{Name: host.Name, Reason: host.LeftOut})
+		}
+	}
+	if r := run.Restored; r != nil {
+		report.Restored = &Restored{
+			ClusterID: fmt.Sprintf("%x", r.ClusterID), Keys: r.Salvage.Keys, SourceRevision: r.Salvage.Revision, Revision: r.Revision,
+			EntriesReplayed: r.Salvage.Replayed, EntriesUncommitted: r.Salvage.Uncommitted, Snapshot: run.Snapshot,
+		}
+	}
+	return report
+}
+
+// describePlan reports on a plan, with the run as it stands now.
+func describePlan(p *plan.Plan, describe func(*plan.Plan) RunReport) Report {
+	return Report{Outcome: OutcomePlanned, Before: new(describeCondition(p.Diagnosis)), RunReport: describe(p), Resumed: p.Resumed, Problems: orEmpty(p.Problems)}
+}
+
+// ended gives a report the outcome that an error calls for.
+func ended(report Report, err error) (Report, error) {
+	if report.Before == nil {
+		report = Report{RunReport: describeRun(nil, nil), Problems: []string{}}
+	}
+	report.Outcome = OutcomeFailed
+	if errors.Is(err, ErrRefused) || errors.Is(err, ErrUsage) {
+		report.Outcome = OutcomeRefused
+	}
+	return report, err
+}
+
+// keptBy asks the hosts what a run has set aside. One that cannot say is left out.
+func keptBy(ctx context.Context, session *survey.Session, run *journal.Run) []Kept {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
+	defer cancel()
+	kept := make([]Kept, len(run.Hosts))
+	_ = parallel.Each(run.Hosts, func(h journal.Host) error {
+		host := session.Host(session.Cluster.Of(h))
+		if host == nil {
+			return nil
+		}
+		data, err := host.Kept(ctx, run.ID)
+		kept[slices.IndexFunc(run.Hosts, func(other journal.Host) bool { return other.Name == h.Name })] = Kept{Name: h.Name, Paths: data.Paths, Bytes: data.Bytes}
+		return err
+	})
+	return slices.DeleteFunc(kept, func(k Kept) bool { return len(k.Paths) == 0 })
+}

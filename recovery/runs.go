@@ -1,0 +1,108 @@
+package recovery
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/requorum/requorum/recovery/internal/apply"
+	"github.com/requorum/requorum/recovery/internal/facts"
+	"github.com/requorum/requorum/recovery/internal/fault"
+	"github.com/requorum/requorum/recovery/internal/journal"
+	"github.com/requorum/requorum/recovery/internal/survey"
+)
+
+// PastRun is a run that the hosts' journals record.
+type PastRun struct {
+	RunReport
+	Operator string    `json:"operator"`
+	Started  time.Time `json:"started"`
+	Ended    time.Time `json:"ended,omitzero"`
+	// Cleaned says that it can no longer be undone.
+	Cleaned bool `json:"cleaned"`
+}
+
+// CleanOptions steer CleanRuns.
+type CleanOptions struct {
+	// IDs are the runs to clean. With none, it is all of them.
+	IDs    []string
+	DryRun bool
+	// Confirm is shown what would be deleted, and returns nil to go on. If it is nil, nothing is.
+	Confirm func([]PastRun) error
+}
+
+// Runs returns the runs with these IDs or, given none, all of them, oldest first.
+func Runs(ctx context.Context, target Target, ids ...string) ([]PastRun, error) {
+	session, err := target.open(ctx, access{pastHosts: true})
+	if err != nil {
+		return nil, err
+	}
+	defer session.Close()
+	runs, err := selectRuns(session, ids)
+	return describePast(ctx, session, runs), err
+}
+
+// CleanRuns deletes the data that runs have set aside, and returns those runs as they were. Their journals stay.
+func CleanRuns(ctx context.Context, target Target, options CleanOptions) ([]PastRun, error) {
+	session, err := target.open(ctx, access{lock: !options.DryRun, pastHosts: true})
+	if err != nil {
+		return nil, err
+	}
+	defer session.Close()
+	runs, err := selectRuns(session, options.IDs)
+	if err != nil {
+		return nil, err
+	}
+	if run := session.Cluster.Runs.Unfinished(); run != nil && slices.Contains(runs, run) {
+		return nil, fault.Refusal("run %s is unfinished, and needs the data that it set aside; finish it with \"requorum recover\", or go back with \"requorum undo\"", run.ID)
+	}
+	runs = slices.DeleteFunc(runs, func(run *journal.Run) bool { return run.Cleaned && len(keptBy(ctx, session, run)) == 0 })
+	past := describePast(ctx, session, runs)
+	if len(runs) == 0 || options.DryRun {
+		return past, nil
+	}
+	if options.Confirm == nil {
+		return past, fault.Refusal("the cleaning was not confirmed")
+	}
+	if err := options.Confirm(past); err != nil {
+		return past, fault.Refusal("%w", err)
+	}
+	for _, run := range runs {
+		if err := apply.Clean(ctx, session, run); err != nil {
+			return past, err
+		}
+	}
+	return past, nil
+}
+
+func selectRuns(session *survey.Session, ids []string) ([]*journal.Run, error) {
+	c := session.Cluster
+	if c.Find(func(m *facts.Member) bool { return m.Access == facts.Reached }) == nil {
+		return nil, errors.New(c.Members[0].AccessError)
+	}
+	if len(c.Obstacles) > 0 {
+		return nil, errors.New(c.Obstacles[0])
+	}
+	for _, id := range ids {
+		if !slices.ContainsFunc(c.Runs, func(run *journal.Run) bool { return run.ID == id }) {
+			return nil, fault.Usage("these hosts know of no run %q; \"requorum runs list\" shows their runs", id)
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(c.Runs), func(run *journal.Run) bool { return len(ids) > 0 && !slices.Contains(ids, run.ID) }), nil
+}
+
+func describePast(ctx context.Context, session *survey.Session, runs []*journal.Run) []PastRun {
+	past := []PastRun{}
+	for _, run := range runs {
+		report := describeRun(run, run.Steps)
+		report.Kept = keptBy(ctx, session, run)
+		for _, host := range run.Hosts {
+			if host.Touched() && session.Host(session.Cluster.Of(host)) == nil {
+				report.Warnings = append(slices.Clone(report.Warnings), host.Name+" was not reached, so the data that it keeps is not counted or cleaned.")
+			}
+		}
+		past = append(past, PastRun{RunReport: report, Operator: run.Operator, Started: run.Started, Ended: run.Ended, Cleaned: run.Cleaned})
+	}
+	return past
+}

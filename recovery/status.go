@@ -1,0 +1,127 @@
+package recovery
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/requorum/requorum/recovery/internal/facts"
+	"github.com/requorum/requorum/recovery/internal/journal"
+	"github.com/requorum/requorum/recovery/internal/plan"
+)
+
+// Verdict is a cluster's condition in a word.
+type Verdict = plan.Verdict
+
+// The verdicts.
+const (
+	Healthy    = plan.Healthy
+	Degraded   = plan.Degraded
+	QuorumLost = plan.QuorumLost
+	Split      = plan.Split
+	Unknown    = plan.Unknown
+)
+
+// Condition is what a survey found.
+type Condition struct {
+	Verdict Verdict `json:"verdict"`
+	// Summary is the reason for the verdict.
+	Summary string   `json:"summary"`
+	Members []Member `json:"members"`
+}
+
+// Member is one host's state, from its disk and its server.
+type Member struct {
+	Name string `json:"name"`
+	// Host is where it was reached, or tried. It is empty for this machine.
+	Host      string   `json:"host"`
+	PeerURLs  []string `json:"peerURLs"`
+	Reachable bool     `json:"reachable"`
+	// State is one of the words listed in docs/commands.md.
+	State   string `json:"state"`
+	Running bool   `json:"running"`
+	Leader  bool   `json:"leader"`
+	Version string `json:"version,omitempty"`
+	// Disk is nil when the host has no readable data.
+	Disk *Disk `json:"disk,omitempty"`
+	// Notes explain a state that is not obvious.
+	Notes []string `json:"notes,omitempty"`
+}
+
+// Disk is the evidence by which members are ranked.
+type Disk struct {
+	// History numbers the sequences of writes found, from 1. Term and Index compare only within one.
+	History   int    `json:"history"`
+	ClusterID string `json:"clusterID"`
+	Term      uint64 `json:"term"`
+	Index     uint64 `json:"index"`
+	Revision  int64  `json:"revision"`
+	Bytes     int64  `json:"bytes"`
+}
+
+// StatusReport is the result of Status.
+type StatusReport struct {
+	Condition
+	// UnfinishedRun is the ID of a run that must be resumed or undone.
+	UnfinishedRun string   `json:"unfinishedRun,omitempty"`
+	Warnings      []string `json:"warnings"`
+	// Next holds the arguments of the requorum command to run next, without those of the Target. It is nil when all is well.
+	Next []string `json:"-"`
+}
+
+// Status surveys the cluster. It changes no etcd data or configuration.
+func Status(ctx context.Context, target Target) (StatusReport, error) {
+	session, err := target.open(ctx, access{})
+	if err != nil {
+		return StatusReport{Condition: Condition{Verdict: Unknown, Members: []Member{}}, Warnings: []string{}}, err
+	}
+	defer session.Close()
+	d := plan.Diagnose(session.Cluster, "")
+	report := StatusReport{Condition: describeCondition(d), Warnings: orEmpty(slices.Concat(d.Cluster.Obstacles, plan.CertificateProblems(d.Members)))}
+	switch run := d.Cluster.Runs.Unfinished(); {
+	case run != nil && run.State == journal.Undoing:
+		report.UnfinishedRun, report.Next = run.ID, []string{"undo"}
+	case run != nil:
+		report.UnfinishedRun, report.Next = run.ID, []string{"recover"}
+	case d.Verdict == Split:
+		report.Next = []string{"recover", "--dry-run", "--survivor", d.Main.Best().Name}
+	case d.Verdict == Degraded || d.Verdict == QuorumLost:
+		report.Next = []string{"recover"}
+	}
+	return report, nil
+}
+
+func describeCondition(d *plan.Diagnosis) Condition {
+	condition := Condition{Verdict: d.Verdict, Summary: d.Summary, Members: []Member{}}
+	for _, m := range d.Members {
+		condition.Members = append(condition.Members, describeMember(d, m))
+	}
+	slices.SortFunc(condition.Members, func(a, b Member) int { return cmp.Compare(a.Name, b.Name) })
+	return condition
+}
+
+func describeMember(d *plan.Diagnosis, m *facts.Member) Member {
+	member := Member{
+		Name: m.Name, Host: m.Destination.Address, PeerURLs: orEmpty(m.PeerURLs), Reachable: m.Access == facts.Reached,
+		State: string(d.State(m)), Running: m.Alive(), Leader: m.Server.Leader, Version: cmp.Or(m.Server.Version, m.Host.Version),
+	}
+	notes := slices.Concat([]string{m.AccessError, m.Host.ConfigError, m.Server.Error}, m.Disk().Damage)
+	member.Notes = slices.DeleteFunc(notes, func(note string) bool { return note == "" })
+	if history := d.HistoryOf(m); history != nil {
+		disk := m.Disk()
+		member.Disk = &Disk{
+			History: slices.Index(d.Histories, history) + 1, ClusterID: fmt.Sprintf("%x", disk.ClusterID),
+			Term: disk.Last.Term, Index: disk.Last.Index, Revision: disk.Revision, Bytes: disk.DBBytes,
+		}
+	}
+	return member
+}
+
+// orEmpty makes JSON say [] rather than null.
+func orEmpty[T any](list []T) []T {
+	if list == nil {
+		return []T{}
+	}
+	return list
+}

@@ -1,0 +1,63 @@
+package recovery
+
+import (
+	"context"
+	"slices"
+
+	"github.com/requorum/requorum/recovery/internal/apply"
+	"github.com/requorum/requorum/recovery/internal/plan"
+	"github.com/requorum/requorum/recovery/internal/survey"
+)
+
+// Undo puts every host's data and configuration back as they were before the last run.
+// What was written since is set aside. The report is filled in on failure too.
+func Undo(ctx context.Context, target Target, consent Consent) (Report, error) {
+	session, err := target.open(ctx, access{lock: !consent.DryRun, pastHosts: true})
+	if err != nil {
+		return ended(Report{}, err)
+	}
+	defer session.Close()
+	return undo(ctx, target, session, consent)
+}
+
+func undo(ctx context.Context, target Target, session *survey.Session, consent Consent) (Report, error) {
+	p, err := plan.Undo(session.Cluster, plan.Request{Dead: consent.Dead, AcceptDataLoss: consent.AcceptDataLoss})
+	if err != nil {
+		return ended(Report{}, err)
+	}
+	// The run's own warnings were given when it ran.
+	var given []string
+	if p.Run != nil {
+		given = session.Cluster.Runs.Current().Warnings
+	}
+	describe := func(p *plan.Plan) RunReport {
+		report := describeUndo(p)
+		report.Warnings = slices.DeleteFunc(slices.Clone(report.Warnings), func(warning string) bool { return slices.Contains(given, warning) })
+		return report
+	}
+	report := describePlan(p, describe)
+	if goOn, err := consent.approve(p, &report); !goOn {
+		return report, err
+	}
+	err = apply.Undo(ctx, session, p.Run, target.applyOptions(consent.AcceptDataLoss))
+	report.RunReport = describe(p)
+	report.Kept = keptBy(ctx, session, p.Run)
+	if err != nil {
+		return ended(report, err)
+	}
+	report.Outcome = OutcomeUndone
+	return report, nil
+}
+
+func describeUndo(p *plan.Plan) RunReport {
+	report := describeRun(nil, nil)
+	if p.Run == nil {
+		return report
+	}
+	run := describeRun(p.Run, p.Run.UndoSteps)
+	report.Run, report.State, report.Remedy, report.Steps, report.Warnings = run.Run, run.State, "undo", run.Steps, run.Warnings
+	if p.UndoLoss != nil {
+		report.Losses = []string{p.UndoLoss.Text}
+	}
+	return report
+}
