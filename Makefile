@@ -41,7 +41,7 @@ $(LINTER):
 	fi
 
 rig:
-	testdata/rig/packages openssh-server sudo
+	testdata/rig/packages openssh-server sudo busybox zsh fish tcsh
 	mkdir -p /run/sshd
 	$(RIG) prepare
 

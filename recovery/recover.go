@@ -45,7 +45,7 @@ type RecoverOptions struct {
 func Recover(ctx context.Context, target Target, options RecoverOptions) (Report, error) {
 	session, err := target.open(ctx, access{lock: !options.DryRun})
 	if err != nil {
-		return ended(Report{}, err)
+		return NotStarted(err), err
 	}
 	if run := session.Cluster.Runs.Unfinished(); run != nil && run.State == journal.Undoing {
 		// The old data may be half back, so the only way on is to finish that and look again.
@@ -60,7 +60,7 @@ func Recover(ctx context.Context, target Target, options RecoverOptions) (Report
 	request := plan.Request{Survivor: options.Survivor, Dead: options.Dead, AcceptDataLoss: options.AcceptDataLoss, SingleNode: options.SingleNode}
 	p, err := makePlan(ctx, session, request)
 	if err != nil {
-		return ended(Report{}, err)
+		return NotStarted(err), err
 	}
 	report := describePlan(p, describeRecovery)
 	asked := time.Now()

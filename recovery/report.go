@@ -143,11 +143,14 @@ func describePlan(p *plan.Plan, describe func(*plan.Plan) RunReport) Report {
 	return Report{Outcome: OutcomePlanned, Before: new(describeCondition(p.Diagnosis)), RunReport: describe(p), Resumed: p.Resumed, Problems: orEmpty(p.Problems)}
 }
 
+// NotStarted is the report of a command that err stopped before it had a plan.
+func NotStarted(err error) Report {
+	report, _ := ended(Report{RunReport: describeRun(nil, nil), Problems: []string{}}, err)
+	return report
+}
+
 // ended gives a report the outcome that an error calls for.
 func ended(report Report, err error) (Report, error) {
-	if report.Before == nil {
-		report = Report{RunReport: describeRun(nil, nil), Problems: []string{}}
-	}
 	report.Outcome = OutcomeFailed
 	if errors.Is(err, ErrRefused) || errors.Is(err, ErrUsage) {
 		report.Outcome = OutcomeRefused

@@ -14,7 +14,7 @@ import (
 func Undo(ctx context.Context, target Target, consent Consent) (Report, error) {
 	session, err := target.open(ctx, access{lock: !consent.DryRun, pastHosts: true})
 	if err != nil {
-		return ended(Report{}, err)
+		return NotStarted(err), err
 	}
 	defer session.Close()
 	return undo(ctx, target, session, consent)
@@ -23,7 +23,7 @@ func Undo(ctx context.Context, target Target, consent Consent) (Report, error) {
 func undo(ctx context.Context, target Target, session *survey.Session, consent Consent) (Report, error) {
 	p, err := plan.Undo(session.Cluster, plan.Request{Dead: consent.Dead, AcceptDataLoss: consent.AcceptDataLoss})
 	if err != nil {
-		return ended(Report{}, err)
+		return NotStarted(err), err
 	}
 	// The run's own warnings were given when it ran.
 	var given []string

@@ -21,7 +21,7 @@ func (s skip) Error() string { return string(s) }
 
 // verify proves success. The members are checked last, so that one which dies meanwhile is noticed.
 func (a *applier) verify(ctx context.Context, _ journal.Step) error {
-	voters := a.run.Names(a.votes)
+	voters := slices.Sorted(slices.Values(a.run.Names(a.votes)))
 	if err := errors.Join(a.evictLeftOut(ctx), a.releaseGate(ctx)); err != nil {
 		return err
 	}

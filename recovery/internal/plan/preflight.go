@@ -37,7 +37,7 @@ func (p *Plan) preflight(source *facts.Member) {
 		if p.Run.Remedy == journal.Rebuild {
 			p.checkEncryptionKeys(source, m)
 		}
-		if !m.Etcd().Enabled {
+		if m.Etcd().Service.Kind == manifests.Systemd && !m.Etcd().Enabled {
 			p.warn("%s is not enabled on %s, so it will not start after a reboot.", m.Etcd().Service.Unit, m.Name)
 		}
 	}

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/requorum/requorum/recovery/internal/guard"
@@ -24,6 +25,7 @@ func (s *steps) forMember(action journal.Action, member, format string) {
 
 func (s *steps) forHosts(action journal.Action, match func(journal.Host) bool, format string) {
 	if hosts := s.run.Names(match); len(hosts) > 0 {
+		slices.Sort(hosts)
 		s.list = append(s.list, journal.Step{Action: action, Hosts: hosts, Text: fmt.Sprintf(format, strings.Join(hosts, ", ")), Status: journal.Pending})
 	}
 }

@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -51,6 +52,21 @@ func (a *Agent) configure(_ context.Context, req ConfigureRequest, _ wire.Progre
 		}
 	}
 	return none, nil
+}
+
+// tryRewrite finds out, before anything stops, whether configure would work.
+func (a *Agent) tryRewrite(selector Selector, etcd manifests.Etcd) error {
+	search, err := a.search(selector)
+	if err != nil {
+		return err
+	}
+	files, err := manifests.Rewrite(search, etcd, []manifests.Peer{{Name: etcd.Name, URLs: etcd.PeerURLs}})
+	for _, file := range files {
+		if dir := filepath.Dir(a.locate(file.Path)); spaceAt(dir).Free == 0 {
+			return fmt.Errorf("%s must be rewritten, but its file system is full or read-only; make it writable", file.Path)
+		}
+	}
+	return err
 }
 
 // saveOriginal records a file before its first change. Later changes keep that first copy.

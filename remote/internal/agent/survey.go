@@ -56,7 +56,7 @@ func (a *Agent) survey(ctx context.Context, selector Selector, _ wire.Progress) 
 	}
 	switch {
 	case facts.Config.Etcd != nil:
-		a.surveyEtcd(ctx, &facts)
+		a.surveyEtcd(ctx, selector, &facts)
 	case a.supervisor == nil:
 		facts.Dirs = snapshot.Dirs{Member: filepath.Join(usualDataDir, "member")}
 		facts.Running = databaseLocked(facts.Dirs)
@@ -70,7 +70,7 @@ func (a *Agent) survey(ctx context.Context, selector Selector, _ wire.Progress) 
 	return facts, ctx.Err()
 }
 
-func (a *Agent) surveyEtcd(ctx context.Context, facts *Facts) {
+func (a *Agent) surveyEtcd(ctx context.Context, selector Selector, facts *Facts) {
 	etcd := *facts.Config.Etcd
 	program := etcdProgram(etcd)
 	facts.Dirs = dirsOf(etcd)
@@ -84,6 +84,9 @@ func (a *Agent) surveyEtcd(ctx context.Context, facts *Facts) {
 		facts.WALSpace = spaceAt(filepath.Dir(etcd.WALDir))
 	}
 	facts.Obstacles = unmovable(facts.Dirs)
+	if err := a.tryRewrite(selector, etcd); err != nil {
+		facts.Obstacles = append(facts.Obstacles, err.Error())
+	}
 	for _, component := range facts.Config.ControlPlane {
 		if component.EncryptionConfig == "" {
 			continue

@@ -1,0 +1,141 @@
+// Package console is how requorum looks and asks: styled and live on a terminal, plain lines anywhere else.
+package console
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/charmbracelet/lipgloss"
+	"golang.org/x/term"
+)
+
+const maxWidth = 80
+
+// Tone is the meaning that a colour carries.
+type Tone lipgloss.Color
+
+// The tones use the terminal's own palette, so they suit light and dark themes alike.
+const (
+	Plain   Tone = ""
+	Bad     Tone = "1"
+	Good    Tone = "2"
+	Caution Tone = "3"
+	Action  Tone = "6"
+)
+
+// Page writes text that fits 80 columns. Whatever hosts or users supplied stays text: it cannot steer the terminal.
+type Page struct {
+	out      io.Writer
+	renderer *lipgloss.Renderer
+	styled   bool
+	width    int
+}
+
+// NewPage writes to out, with styles only if that is a terminal that wants them.
+func NewPage(out io.Writer) *Page {
+	p := &Page{out: out, renderer: lipgloss.NewRenderer(out), width: maxWidth}
+	if file, ok := out.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
+		p.styled = os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
+		if width, _, err := term.GetSize(int(file.Fd())); err == nil && width > 0 {
+			p.width = min(max(width, 20), maxWidth)
+		}
+	}
+	return p
+}
+
+func (p *Page) paint(text string, tone Tone, bold bool) string {
+	if !p.styled {
+		return text
+	}
+	return p.renderer.NewStyle().Foreground(lipgloss.Color(tone)).Bold(bold).Render(text)
+}
+
+// Heading starts a section.
+func (p *Page) Heading(tone Tone, text string) {
+	fmt.Fprintln(p.out)
+	for _, line := range wrap(text, p.width) {
+		fmt.Fprintln(p.out, p.paint(line, tone, true))
+	}
+}
+
+// Text writes a paragraph.
+func (p *Page) Text(text string) { p.Item(Plain, "", text) }
+
+// Item writes a paragraph that hangs from a label.
+func (p *Page) Item(tone Tone, label, text string) {
+	indent := strings.Repeat(" ", lipgloss.Width(label))
+	label = p.paint(label, tone, false)
+	for _, line := range wrap(text, p.width-len(indent)) {
+		fmt.Fprintln(p.out, label+line)
+		label = indent
+	}
+}
+
+// Command writes a command to be copied. A long one goes on with backslashes.
+func (p *Page) Command(words []string) {
+	line := " "
+	for _, word := range words {
+		word = escape(shellQuote(word))
+		if lipgloss.Width(line+word)+3 > p.width && strings.TrimSpace(line) != "" {
+			fmt.Fprintln(p.out, p.paint(line+` \`, Action, false))
+			line = "   "
+		}
+		line += " " + word
+	}
+	fmt.Fprintln(p.out, p.paint(line, Action, false))
+}
+
+// CommandLine joins words as a shell would read them back.
+func CommandLine(words []string) string {
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		quoted[i] = shellQuote(word)
+	}
+	return strings.Join(quoted, " ")
+}
+
+func shellQuote(word string) string {
+	const harmless = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789@%+=:,./_-"
+	if word != "" && strings.Trim(word, harmless) == "" {
+		return word
+	}
+	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+}
+
+// escape spells out what a terminal would act on, or not show.
+func escape(text string) string {
+	var safe strings.Builder
+	for _, r := range text {
+		if unicode.IsGraphic(r) {
+			safe.WriteRune(r)
+		} else {
+			safe.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return safe.String()
+}
+
+// wrap breaks only at spaces, so that a path or a flag can still be copied or searched for.
+// Each line keeps its own indent.
+func wrap(text string, width int) (lines []string) {
+	for source := range strings.SplitSeq(strings.TrimRight(text, "\r\n"), "\n") {
+		indent := source[:len(source)-len(strings.TrimLeft(source, " "))]
+		line := indent
+		for _, word := range strings.Fields(source) {
+			switch word = escape(word); {
+			case line == indent:
+				line += word
+			case lipgloss.Width(line)+1+lipgloss.Width(word) > width:
+				lines, line = append(lines, line), indent+word
+			default:
+				line += " " + word
+			}
+		}
+		lines = append(lines, line)
+	}
+	return lines
+}

@@ -1,0 +1,178 @@
+// Command requorum recovers an etcd cluster that has lost its quorum.
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/requorum/requorum/cmd/requorum/internal/console"
+	"github.com/requorum/requorum/recovery"
+	"github.com/requorum/requorum/recovery/drill"
+	"github.com/requorum/requorum/remote"
+	"github.com/urfave/cli/v2"
+)
+
+const (
+	exitOK       = 0
+	exitFailed   = 1
+	exitUsage    = 2
+	exitRefused  = 3
+	exitDegraded = 4
+	exitNo       = 5
+)
+
+const exitCodeHelp = `Exit codes:
+  0  done and verified, or nothing to do
+  1  failed part-way, or could not tell
+  2  bad usage or input; nothing changed
+  3  refused or not confirmed; nothing changed
+  4  serving, but members are missing
+  5  quorum is lost, or there is more than one history`
+
+var errInterrupted = errors.New("interrupted")
+
+// program is one invocation's output and result.
+type program struct {
+	// out is where people read results: stdout, unless JSON has that.
+	out, errOut *console.Page
+	progress    *console.Progress
+	prompter    console.Prompter
+
+	json, wroteJSON bool
+	// explained says that the error that the command returns has been shown already.
+	explained bool
+	// exit is the code for a command that returns no error.
+	exit int
+}
+
+func main() { os.Exit(run(os.Args[1:])) }
+
+func run(args []string) int {
+	if internal, err := runInternal(args); internal {
+		if err != nil {
+			fmt.Fprintln(os.Stderr, "requorum:", err)
+			return exitFailed
+		}
+		return exitOK
+	}
+	ctx, stop := interruptible()
+	defer stop()
+	p := &program{out: console.NewPage(os.Stdout), errOut: console.NewPage(os.Stderr)}
+	p.progress = console.NewProgress(p.errOut)
+	p.prompter = console.Prompter{Interrupt: ctx, Progress: p.progress}
+	return p.finish(p.run(ctx, args))
+}
+
+// runInternal serves the two ways in which requorum starts itself.
+func runInternal(args []string) (bool, error) {
+	switch {
+	case len(args) == 1 && args[0] == "agent":
+		// The agent ends with its connection, once the operation in hand is at a safe point.
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGINT, syscall.SIGHUP, syscall.SIGPIPE)
+		return true, remote.Serve(os.Stdin, os.Stdout)
+	case len(args) == 2 && args[0] == drill.ServerCommand:
+		return true, drill.Serve(args[1])
+	}
+	return false, nil
+}
+
+// interruptible lets the first signal stop the work at a safe point. A second one kills, which is safe too.
+func interruptible() (context.Context, func()) {
+	ctx, cancel := context.WithCancelCause(context.Background())
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	// A reader that goes away, as "| head" does, must not end a recovery half-way.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	go func() {
+		<-signals
+		signal.Stop(signals)
+		cancel(errInterrupted)
+	}()
+	return ctx, func() { cancel(nil) }
+}
+
+func (p *program) run(ctx context.Context, args []string) (err error) {
+	defer func() {
+		if fault := recover(); fault != nil {
+			err = fmt.Errorf("a bug in requorum: %v\nIf a recovery was under way, the same command resumes it", fault)
+		}
+	}()
+	app := p.app()
+	args, p.json = normalize(app, args)
+	if p.json {
+		p.out = p.errOut
+	}
+	err = app.RunContext(ctx, append([]string{app.Name}, args...))
+	if errors.As(err, new(cli.ExitCoder)) {
+		return usageError{err} // the library's own complaints, such as an unknown help topic
+	}
+	return err
+}
+
+func (p *program) app() *cli.App {
+	app := &cli.App{
+		Name:        "requorum",
+		Usage:       "recover an etcd cluster that has lost its quorum",
+		Description: "Start with \"requorum status\". \"requorum drill\" rehearses on this machine.\n\n" + exitCodeHelp,
+		Commands:    []*cli.Command{p.statusCommand(), p.recoverCommand(), p.undoCommand(), p.runsCommand(), p.drillCommand(), p.versionCommand(), completionCommand()},
+		Action:      chooseCommand,
+		HideVersion: true,
+		// Lists are split where they make sense: a path may hold a comma.
+		DisableSliceFlagSeparator: true,
+		ExitErrHandler:            func(*cli.Context, error) {},
+		OnUsageError:              badFlag,
+	}
+	for _, command := range allCommands(app.Commands) {
+		command.OnUsageError, command.HideHelpCommand = badFlag, true
+	}
+	return app
+}
+
+// finish shows the error, if any, and picks the exit code.
+func (p *program) finish(err error) int {
+	if err == nil {
+		return p.exit
+	}
+	if p.json && !p.wroteJSON {
+		writeJSON(p, struct {
+			Error string `json:"error"`
+		}{err.Error()})
+	}
+	if !p.explained {
+		p.errOut.Item(console.Bad, "requorum: ", err.Error())
+	}
+	switch {
+	case errors.Is(err, recovery.ErrUsage):
+		return exitUsage
+	case errors.Is(err, recovery.ErrRefused):
+		return exitRefused
+	}
+	return exitFailed
+}
+
+// writeJSON writes the one document of a --json invocation.
+func writeJSON[Document any](p *program, document Document) {
+	if !p.json {
+		return
+	}
+	encoder := json.NewEncoder(os.Stdout)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	p.wroteJSON = true
+	if err := encoder.Encode(document); err != nil {
+		p.errOut.Item(console.Bad, "requorum: ", "write the JSON: "+err.Error())
+		p.exit = exitFailed
+	}
+}
+
+func errorText(err error) string {
+	if err == nil {
+		return ""
+	}
+	return err.Error()
+}

@@ -1,0 +1,114 @@
+package main
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/requorum/requorum/cmd/requorum/internal/console"
+	"github.com/requorum/requorum/recovery"
+	"github.com/urfave/cli/v2"
+)
+
+type runsDocument struct {
+	Runs []recovery.PastRun `json:"runs"`
+}
+
+func (p *program) runsCommand() *cli.Command {
+	onTarget := func(work func(*cli.Context, recovery.Target) error) cli.ActionFunc {
+		return func(c *cli.Context) error {
+			return p.withTarget(c, func(target recovery.Target) error { return work(c, target) })
+		}
+	}
+	return &cli.Command{
+		Name:   "runs",
+		Usage:  "list, show or clean past recoveries",
+		Action: chooseCommand,
+		Subcommands: []*cli.Command{
+			{Name: "list", Usage: "list the runs, and the space that their kept data takes", Flags: surveyFlags(), Before: noArguments, Action: onTarget(p.listRuns)},
+			{Name: "show", Usage: "show a run's report; by default, the last one's", ArgsUsage: "[RUN]", Flags: surveyFlags(), Action: onTarget(p.showRun)},
+			{Name: "clean", Usage: "delete the data that runs set aside; by default, all of it", ArgsUsage: "[RUN...]", Flags: changeFlags(), Action: onTarget(p.cleanRuns)},
+		},
+	}
+}
+
+func (p *program) listRuns(c *cli.Context, target recovery.Target) error {
+	runs, err := recovery.Runs(c.Context, target)
+	if err != nil {
+		return err
+	}
+	p.showRuns(runs, "These hosts have had no recovery.")
+	writeJSON(p, runsDocument{runs})
+	return nil
+}
+
+func (p *program) showRuns(runs []recovery.PastRun, whenNone string) {
+	p.out.Text("")
+	if len(runs) == 0 {
+		p.out.Text(whenNone)
+		return
+	}
+	var rows [][]console.Cell
+	for _, run := range runs {
+		var bytes int64
+		for _, kept := range run.Kept {
+			bytes += kept.Bytes
+		}
+		rows = append(rows, []console.Cell{{Text: run.Run}, {Text: run.Remedy}, {Text: run.State}, {Text: humanize.IBytes(uint64(bytes))}})
+	}
+	p.out.Table([]string{"RUN", "REMEDY", "STATE", "KEPT"}, rows)
+}
+
+func (p *program) showRun(c *cli.Context, target recovery.Target) error {
+	if c.NArg() > 1 {
+		return usage(c, "name one run")
+	}
+	runs, err := recovery.Runs(c.Context, target, c.Args().Slice()...)
+	if err != nil {
+		return err
+	}
+	if len(runs) == 0 {
+		return usage(c, "these hosts have had no recovery")
+	}
+	run := runs[len(runs)-1]
+	p.out.Heading(console.Plain, fmt.Sprintf("Run %s: %s, %s", run.Run, run.Remedy, run.State))
+	p.out.Item(console.Plain, "  ", fmt.Sprintf("Started by %s at %s.", run.Operator, run.Started.Format(time.RFC3339)))
+	p.out.Heading(console.Plain, "Steps")
+	for _, step := range run.Steps {
+		p.out.Item(console.Plain, fmt.Sprintf("  %-8s%6.1fs  ", step.Status, step.Seconds), step.Text)
+	}
+	showList(p.out, console.Bad, "Data that was given up", run.Losses)
+	showResult(p.out, run.RunReport)
+	writeJSON(p, run)
+	return nil
+}
+
+func (p *program) cleanRuns(c *cli.Context, target recovery.Target) error {
+	if err := mayAsk(c); err != nil {
+		return err
+	}
+	show := func(runs []recovery.PastRun) {
+		p.showRuns(runs, "Nothing to clean.")
+		for _, run := range runs {
+			showKept(p.out, run.Kept)
+		}
+	}
+	runs, err := recovery.CleanRuns(c.Context, target, recovery.CleanOptions{
+		IDs: c.Args().Slice(), DryRun: c.Bool("dry-run"),
+		Confirm: func(runs []recovery.PastRun) error {
+			show(runs)
+			p.out.Text("")
+			return p.confirm(c, "Delete this data for good? These runs can then not be undone.")
+		},
+	})
+	switch {
+	case err != nil:
+		return err
+	case len(runs) == 0 || c.Bool("dry-run"):
+		show(runs)
+	default:
+		p.out.Heading(console.Good, "Deleted.")
+	}
+	writeJSON(p, runsDocument{runs})
+	return nil
+}

@@ -1,0 +1,125 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"github.com/requorum/requorum/cmd/requorum/internal/console"
+	"github.com/requorum/requorum/recovery"
+)
+
+func showCondition(page *console.Page, condition recovery.Condition, survivor string) {
+	var rows [][]console.Cell
+	for _, m := range condition.Members {
+		rows = append(rows, memberRow(m, m.Name == survivor))
+	}
+	page.Text("")
+	page.Table([]string{"MEMBER", "STATE", "HISTORY", "TERM", "INDEX", "REVISION", "SIZE"}, rows)
+	for _, m := range condition.Members {
+		for _, note := range m.Notes {
+			page.Item(console.Caution, "  ! ", m.Name+": "+note)
+		}
+	}
+	tone := console.Bad
+	switch condition.Verdict {
+	case recovery.Healthy:
+		tone = console.Good
+	case recovery.Degraded, recovery.Unknown:
+		tone = console.Caution
+	}
+	page.Heading(tone, "Verdict: "+string(condition.Verdict))
+	page.Item(console.Plain, "  ", condition.Summary)
+}
+
+func memberRow(m recovery.Member, survivor bool) []console.Cell {
+	name, state := console.Cell{Text: m.Name}, console.Cell{Text: m.State, Tone: console.Bad}
+	if survivor {
+		name = console.Cell{Text: m.Name + " *", Tone: console.Good}
+	}
+	switch m.State {
+	case "healthy":
+		state.Tone = console.Good
+	case "no-quorum", "stopped", "fenced", "learner":
+		state.Tone = console.Caution
+	}
+	evidence := slices.Repeat([]string{"-"}, 5)
+	if d := m.Disk; d != nil {
+		evidence = []string{strconv.Itoa(d.History), fmt.Sprint(d.Term), fmt.Sprint(d.Index), fmt.Sprint(d.Revision), humanize.IBytes(uint64(d.Bytes))}
+	}
+	row := []console.Cell{name, state}
+	for _, text := range evidence {
+		row = append(row, console.Cell{Text: text})
+	}
+	return row
+}
+
+func showPlan(page *console.Page, report recovery.Report) {
+	showCondition(page, *report.Before, report.Survivor)
+	if len(report.Steps) == 0 {
+		return
+	}
+	title := map[string]string{
+		"rebuild": "rebuild the cluster from " + report.Survivor + " (*)",
+		"start":   "start the stopped majority, with no restore",
+		"replace": "replace the broken members, with no restore",
+		"undo":    "undo run " + report.Run,
+	}[report.Remedy]
+	if report.Resumed {
+		title += "; resuming run " + report.Run
+	}
+	page.Heading(console.Plain, "Plan: "+title)
+	for i, step := range report.Steps {
+		if step.Status == "pending" {
+			page.Item(console.Plain, fmt.Sprintf("  %2d. ", i+1), step.Text)
+		}
+	}
+	showList(page, console.Bad, "Data that is given up (set aside, not deleted)", report.Losses)
+	showList(page, console.Caution, "Left out", missing(report.RunReport))
+	showList(page, console.Caution, "Warnings", report.Warnings)
+}
+
+func showResult(page *console.Page, run recovery.RunReport) {
+	if r := run.Restored; r != nil {
+		page.Heading(console.Plain, "Restored from "+run.Survivor)
+		page.Item(console.Plain, "  ", fmt.Sprintf("%s keys. %s entries came from its log alone, %s of them past its commit index. The revision went from %d to %d, so every watcher must list again.",
+			humanize.Comma(r.Keys), humanize.Comma(int64(r.EntriesReplayed)), humanize.Comma(int64(r.EntriesUncommitted)), r.SourceRevision, r.Revision))
+	}
+	if len(run.Verification) > 0 {
+		page.Heading(console.Plain, "Checks")
+	}
+	for _, check := range run.Verification {
+		tone := map[string]console.Tone{"passed": console.Good, "failed": console.Bad, "skipped": console.Caution}[check.Result]
+		page.Item(tone, fmt.Sprintf("  %-8s", check.Result), check.Name+": "+check.Detail)
+	}
+	showKept(page, run.Kept)
+	showList(page, console.Caution, "Missing", missing(run))
+	showList(page, console.Caution, "Warnings", run.Warnings)
+}
+
+func showKept(page *console.Page, kept []recovery.Kept) {
+	if len(kept) > 0 {
+		page.Heading(console.Plain, "Set aside until \"requorum runs clean\"")
+	}
+	for _, k := range kept {
+		page.Item(console.Plain, "  ", fmt.Sprintf("%s, %s:\n  %s", k.Name, humanize.IBytes(uint64(k.Bytes)), strings.Join(k.Paths, "\n  ")))
+	}
+}
+
+func missing(run recovery.RunReport) (lines []string) {
+	for _, m := range run.Missing {
+		lines = append(lines, m.Name+": "+m.Reason)
+	}
+	return lines
+}
+
+func showList(page *console.Page, tone console.Tone, heading string, items []string) {
+	if len(items) > 0 {
+		page.Heading(tone, heading)
+	}
+	for _, item := range items {
+		page.Item(tone, "  - ", item)
+	}
+}

@@ -1,0 +1,46 @@
+package main
+
+import (
+	"github.com/requorum/requorum/cmd/requorum/internal/console"
+	"github.com/requorum/requorum/recovery"
+	"github.com/urfave/cli/v2"
+)
+
+type statusDocument struct {
+	recovery.StatusReport
+	Next  string `json:"next,omitempty"`
+	Error string `json:"error,omitempty"`
+}
+
+func (p *program) statusCommand() *cli.Command {
+	return &cli.Command{
+		Name:        "status",
+		Usage:       "show each member's state, the verdict, and what to run next",
+		Description: "Reads every member's disk and asks its server. It changes no etcd data\nor configuration.",
+		Flags:       surveyFlags(),
+		Before:      noArguments,
+		Action: func(c *cli.Context) error {
+			return p.withTarget(c, func(target recovery.Target) error { return p.status(c, target) })
+		},
+	}
+}
+
+func (p *program) status(c *cli.Context, target recovery.Target) error {
+	report, err := recovery.Status(c.Context, target)
+	document := statusDocument{StatusReport: report, Error: errorText(err)}
+	if err == nil {
+		showCondition(p.out, report.Condition, "")
+		showList(p.out, console.Caution, "Warnings", report.Warnings)
+	}
+	if report.Next != nil {
+		next := commandFor(c, report.Next...)
+		document.Next = console.CommandLine(next)
+		p.out.Heading(console.Plain, "Next")
+		p.out.Command(next)
+	}
+	p.exit = map[recovery.Verdict]int{
+		recovery.Healthy: exitOK, recovery.Degraded: exitDegraded, recovery.QuorumLost: exitNo, recovery.Split: exitNo, recovery.Unknown: exitFailed,
+	}[report.Verdict]
+	writeJSON(p, document)
+	return err
+}

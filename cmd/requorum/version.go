@@ -1,0 +1,48 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"runtime/debug"
+
+	"github.com/urfave/cli/v2"
+)
+
+type versionDocument struct {
+	Version string `json:"version"`
+	Commit  string `json:"commit,omitempty"`
+	// OldestEtcd and NewestEtcd bound the releases whose data it can recover.
+	OldestEtcd string `json:"oldestEtcd"`
+	NewestEtcd string `json:"newestEtcd"`
+}
+
+func (p *program) versionCommand() *cli.Command {
+	return &cli.Command{
+		Name:   "version",
+		Usage:  "show the version, and the etcd releases that it supports",
+		Flags:  []cli.Flag{outputFlag()},
+		Before: noArguments,
+		Action: func(*cli.Context) error {
+			v := readVersion()
+			if p.json {
+				writeJSON(p, v)
+				return nil
+			}
+			p.out.Text(fmt.Sprintf("requorum %s %s\nfor etcd %s to %s", v.Version, v.Commit, v.OldestEtcd, v.NewestEtcd))
+			return nil
+		},
+	}
+}
+
+func readVersion() versionDocument {
+	v := versionDocument{Version: "(devel)", OldestEtcd: "3.4", NewestEtcd: "3.7"}
+	if info, ok := debug.ReadBuildInfo(); ok {
+		v.Version = cmp.Or(info.Main.Version, v.Version)
+		for _, setting := range info.Settings {
+			if setting.Key == "vcs.revision" {
+				v.Commit = setting.Value
+			}
+		}
+	}
+	return v
+}

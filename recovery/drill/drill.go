@@ -1,0 +1,176 @@
+// Package drill breaks and recovers a throwaway etcd cluster on this machine, with the planner and steps of a real recovery.
+package drill
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/requorum/requorum/recovery"
+	"github.com/requorum/requorum/recovery/internal/event"
+	"github.com/requorum/requorum/recovery/internal/sandbox"
+	"github.com/requorum/requorum/snapshot"
+)
+
+const members = 3
+
+// Options steer Run. All are optional.
+type Options struct {
+	// Timeout is how long any one wait may go without progress.
+	Timeout time.Duration
+	Observe func(recovery.Event)
+	// ShowPlan is given the recovery's plan before it is carried out.
+	ShowPlan func(recovery.Report)
+}
+
+// Report is the result of a drill.
+type Report struct {
+	Passed bool `json:"passed"`
+	// Acknowledged counts the writes that etcd confirmed before it was killed, and Lost those of them that a member lacks afterwards.
+	Acknowledged int `json:"acknowledged"`
+	Lost         int `json:"lost"`
+	// RecoverySeconds is how long the recovery took, from its survey to its last check.
+	RecoverySeconds float64          `json:"recoverySeconds"`
+	Recovery        *recovery.Report `json:"recovery,omitempty"`
+}
+
+type drill struct {
+	Options
+	cluster  *sandbox.Cluster
+	workload workload
+	report   Report
+}
+
+// Run carries out a drill in a temporary directory, and leaves no file or process behind. See ServerCommand.
+func Run(ctx context.Context, options Options) (_ Report, err error) {
+	executable, err := os.Executable()
+	if err != nil {
+		return Report{}, err
+	}
+	dir, err := os.MkdirTemp("", "requorum-drill-")
+	if err == nil {
+		dir, err = filepath.Abs(dir)
+	}
+	if err != nil {
+		return Report{}, fmt.Errorf("%w; point TMPDIR at a directory with 1 GB free", err)
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
+	d := &drill{Options: options, workload: workload{acknowledged: map[string]write{}, enough: make(chan struct{})}}
+	d.Timeout = cmp.Or(d.Timeout, recovery.DefaultTimeout)
+	if d.cluster, err = sandbox.New(dir, members, launcher(executable)); err != nil {
+		return Report{}, err
+	}
+	defer d.cluster.Close()
+	err = d.run(ctx)
+	d.report.Passed = err == nil
+	return d.report, err
+}
+
+func (d *drill) run(ctx context.Context) error {
+	observer := event.Observer(d.Observe)
+	if _, err := observer.Step("load", "start three etcd servers and kill them under load", func() error { return d.killUnderLoad(ctx) }); err != nil {
+		return err
+	}
+	if _, err := observer.Step("disaster", "destroy two disks, sparing the longest log", func() error { return d.destroyTwoDisks(ctx) }); err != nil {
+		return err
+	}
+	if err := d.recover(ctx); err != nil {
+		return err
+	}
+	_, err := observer.Step("audit", "look for every acknowledged write on every member", func() error { return d.audit(ctx) })
+	return err
+}
+
+func (d *drill) killUnderLoad(ctx context.Context) error {
+	writing, stop := context.WithTimeout(ctx, d.Timeout)
+	defer func() {
+		d.cluster.Kill()
+		stop()
+		d.workload.writers.Wait()
+		d.report.Acknowledged = len(d.workload.acknowledged)
+	}()
+	if err := d.cluster.Start(); err != nil {
+		return err
+	}
+	for _, m := range d.cluster.Members {
+		if err := d.workload.writeTo(writing, m); err != nil {
+			return err
+		}
+	}
+	for tick := time.Tick(100 * time.Millisecond); ; {
+		select {
+		case <-d.workload.enough:
+			return nil
+		case <-writing.Done():
+			return cmp.Or(context.Cause(ctx), fmt.Errorf("the servers did not take %d writes in %s; raise --timeout", writesWanted, d.Timeout))
+		case <-tick:
+		}
+		for _, m := range d.cluster.Members {
+			if !m.Running() {
+				log, _ := os.ReadFile(m.LogFile())
+				return fmt.Errorf("server %s exited; the drill needs 1 GB free in TMPDIR. Its last words:\n%s", m.Name, log[max(0, len(log)-600):])
+			}
+		}
+	}
+}
+
+// destroyTwoDisks spares the longest log because only that one is sure to hold every acknowledged write.
+func (d *drill) destroyTwoDisks(ctx context.Context) error {
+	var spared *sandbox.Member
+	var longest snapshot.Position
+	for _, m := range d.cluster.Members {
+		disk, err := snapshot.Examine(ctx, snapshot.Dirs{Member: filepath.Join(m.DataDir(), "member")})
+		if err != nil {
+			return err
+		}
+		if longest.Before(disk.Last) {
+			spared, longest = m, disk.Last
+		}
+	}
+	for _, m := range d.cluster.Members {
+		if m == spared {
+			continue
+		}
+		if err := m.Wipe(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *drill) recover(ctx context.Context) error {
+	began := time.Now()
+	target := recovery.Target{Connector: d.cluster, Hosts: []string{d.cluster.Members[0].Name}, Timeout: d.Timeout, Observe: d.Observe}
+	report, err := recovery.Recover(ctx, target, recovery.RecoverOptions{Consent: recovery.Consent{Confirm: func(plan recovery.Report) error {
+		if d.ShowPlan != nil {
+			d.ShowPlan(plan)
+		}
+		return nil
+	}}})
+	d.report.Recovery, d.report.RecoverySeconds = &report, time.Since(began).Round(time.Millisecond).Seconds()
+	if report.Outcome != recovery.OutcomeRecovered {
+		// Whatever the recovery's reason, the drill has failed, so its kind of error is not passed on.
+		return fmt.Errorf("the recovery ended as %s: %v", report.Outcome, cmp.Or(err, fmt.Errorf("%v", report.Missing))) //nolint:errorlint
+	}
+	return nil
+}
+
+func (d *drill) audit(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, d.Timeout)
+	defer cancel()
+	for _, m := range d.cluster.Members {
+		missing, err := d.workload.missingFrom(ctx, m)
+		if err != nil {
+			return err
+		}
+		d.report.Lost = max(d.report.Lost, missing)
+	}
+	if d.report.Lost > 0 {
+		return fmt.Errorf("%d of %d acknowledged writes were lost; this is a bug in requorum", d.report.Lost, d.report.Acknowledged)
+	}
+	return nil
+}
