@@ -10,12 +10,11 @@ RIG := testdata/rig/rig
 # "./..." leaves testdata out.
 ALL_CODE := ./... ./testdata/e2e ./testdata/etcdtest
 
-# RUN picks tests of testdata/e2e by name. RIGS is how many systemd rigs are up at a time.
+# RUN picks tests of testdata/e2e by name.
 RUN ?= .
-RIGS ?= 3
 ROOT_TEST := REQUORUM_ETCD_3_4=$(RIG_HOME)/cache/etcd/3.4 go test -count=1 -p 1
 # An interrupted test cannot take its own rig down.
-RIG_TEST := trap '$(RIG) purge e2e-' EXIT; trap 'exit 1' INT TERM; $(ROOT_TEST) -v -parallel $(RIGS) -run '$(RUN)' ./testdata/e2e
+RIG_TEST := trap '$(RIG) purge e2e-' EXIT; trap 'exit 1' INT TERM; $(ROOT_TEST) -v -run '$(RUN)' ./testdata/e2e
 
 .PHONY: build test vet lint linter rig e2e e2e-rig soak
 

@@ -61,7 +61,6 @@ func (c *cluster) cutPowerAt(event string, first func()) {
 }
 
 func TestPowerCutOfTheSurvivor(t *testing.T) {
-	t.Parallel()
 	t.Run("while its data is swapped", func(t *testing.T) {
 		c := systemdCluster(t, 3, "3.7", "mount")
 		c.crashAllAndKeep("cp1")

@@ -13,6 +13,13 @@ func TestKubeadm(t *testing.T) {
 	c := kubeadmCluster(t, "3.6")
 	c.populate()
 	bystander := c.startBystander("cp1")
+
+	c.chapter("recovers on the survivor", func() {
+		c.loseAllBut("cp1")
+		c.recoverOn("ops", "cp1").recoveredFrom("cp1")
+		bystander.checkUnchanged()
+	})
+
 	checkWatchCompacted := c.openWatch("cp1")
 	c.loseAllBut("cp1")
 	oldCluster, oldWrites := c.endpointStatus("cp1").Header.ClusterID, maps.Clone(c.acknowledged)
@@ -52,11 +59,6 @@ func TestKubeadm(t *testing.T) {
 		}
 		c.acknowledged = oldWrites
 		c.checkKeys("cp1", "--consistency=s")
-	})
-
-	c.chapter("recovers on the survivor", func() {
-		c.recoverOn("ops", "cp1").recoveredFrom("cp1")
-		bystander.checkUnchanged()
 	})
 }
 

@@ -31,7 +31,7 @@ var (
 	rigHome   = cmp.Or(os.Getenv("RIG_HOME"), "/var/tmp/rig")
 	rigPrefix = fmt.Sprintf("e2e-%d-", os.Getpid())
 	rigCount  atomic.Int32
-	// savedKubeadm has the etcd versions of which a fresh cluster was saved. Kubernetes tests run one at a time.
+	// savedKubeadm has the etcd versions of which a fresh cluster was saved.
 	savedKubeadm = map[string]bool{}
 )
 
@@ -77,9 +77,7 @@ func newCluster(t *testing.T, size int, layout string) *cluster {
 	return c
 }
 
-// systemdCluster makes the test parallel: these hosts are light, and mostly wait.
 func systemdCluster(t *testing.T, size int, version, layout string) *cluster {
-	t.Parallel()
 	c := newCluster(t, size, layout)
 	c.rig("up", "systemd", strconv.Itoa(size), version, layout)
 	return c
