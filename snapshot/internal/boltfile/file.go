@@ -155,7 +155,7 @@ func (f *File) View(ctx context.Context, fn func(*Tx) error) error {
 	return ErrBusy
 }
 
-// ErrStop, returned by a visitor, ends a walk without an error.
+// ErrStop is returned by a visitor to end a walk without an error.
 var ErrStop = errors.New("stop")
 
 // Scan visits a bucket in order, however long that takes. It reads in short

@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"os"
 	"runtime/debug"
+	"syscall"
 	"time"
 
 	"go.etcd.io/bbolt"
@@ -66,7 +68,7 @@ type DB struct {
 // Edit opens the database at path, which is created if need be and must
 // otherwise have passed boltfile's Check. The caller syncs it.
 func Edit(path string, fn func(*DB) error) error {
-	return guard(func(log *zap.Logger) error {
+	err := guard(func(log *zap.Logger) error {
 		config := backend.DefaultBackendConfig(log)
 		config.Path = path
 		config.BackendFreelistType = bbolt.FreelistMapType
@@ -85,6 +87,12 @@ func Edit(path string, fn func(*DB) error) error {
 		db.backend.ForceCommit()
 		return errors.Join(err, db.backend.Close())
 	})
+	if errors.Is(err, syscall.ENOSPC) {
+		// An abandoned file is still open, so removing it would free nothing. Its
+		// readers are all stuck behind the commit that failed.
+		return errors.Join(err, os.Truncate(path, 0))
+	}
+	return err
 }
 
 func (db *DB) update(fn func(backend.UnsafeReadWriter)) {

@@ -89,10 +89,10 @@ func (a *applier) allows(rules Rules, r *pb.InternalRaftRequest) bool {
 	case r.Txn != nil && rules == checksAll:
 		return apply.CheckTxnAuth(a.auth, who, a.leases, r.Txn) == nil
 	case r.Txn != nil:
-		return a.allowedOnce(who, r.Txn, rules == checksNested)
+		return a.allowedOnce(who, r.Txn, rules >= checksNested)
 	}
 	revoked := a.leases.Lookup(lease.LeaseID(r.LeaseRevoke.ID))
-	if revoked == nil || rules > checksRootLeases && a.auth.IsAdminPermitted(who) == nil {
+	if revoked == nil || rules >= checksTopLevel && a.auth.IsAdminPermitted(who) == nil {
 		return true
 	}
 	return !slices.ContainsFunc(revoked.Keys(), func(key string) bool { return a.auth.IsPutPermitted(who, []byte(key)) != nil })

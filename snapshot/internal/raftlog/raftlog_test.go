@@ -30,7 +30,9 @@ func check(t testing.TB, err error) {
 	}
 }
 
-func describe(term, index uint64, data []byte) string { return fmt.Sprint(term, index, data) }
+func describe(term, index uint64, data []byte) string {
+	return fmt.Sprintf("%d %d %q", term, index, data)
+}
 
 // write has etcd write a log in which new leaders overrule old entries. It
 // returns the segments, and the entries that stand.
@@ -125,19 +127,23 @@ func TestFaultsBetweenSegments(t *testing.T) {
 	}
 }
 
-// No single changed byte may alter the entries without a word.
-func TestEveryFlippedByteIsNoticed(t *testing.T) {
-	segments, want := write(t, 3, 6)
+// No single flipped bit may alter the entries without a word.
+func TestEveryFlippedBitIsNoticed(t *testing.T) {
+	segments, want := write(t, 3, 4)
 	data, err := os.ReadFile(segments[0])
 	check(t, err)
-	for at := range len(bytes.TrimRight(data, "\x00")) {
-		harmed := bytes.Clone(data)
-		harmed[at] ^= 1 << (at % 7)
-		check(t, os.WriteFile(segments[0], harmed, 0o600))
-		if log, got := read(t, filepath.Dir(segments[0])); len(log.Faults) == 0 && !slices.Equal(got, want) {
-			t.Errorf("byte %d: %d of %d entries, and no fault", at, len(got), len(want))
+	f, err := os.OpenFile(segments[0], os.O_WRONLY, 0)
+	check(t, err)
+	for at, b := range bytes.TrimRight(data, "\x00") {
+		for bit := range 9 { // the ninth puts the byte back
+			_, err := f.WriteAt([]byte{b ^ 1<<bit}, int64(at))
+			check(t, err)
+			if log, got := read(t, filepath.Dir(segments[0])); len(log.Faults) == 0 && !slices.Equal(got, want) {
+				t.Errorf("byte %d, bit %d: %d of %d entries, and no fault", at, bit, len(got), len(want))
+			}
 		}
 	}
+	check(t, f.Close())
 }
 
 func FuzzRead(f *testing.F) {

@@ -161,7 +161,7 @@ func (r *reader) stopped(i int, offset int64, records int) (next int64, more boo
 
 func (r *reader) take(f frame, data []byte, segment int) error {
 	fields, err := wire.Parse(data)
-	if err != nil {
+	if err != nil || !fitsKind(fields, f.kind) {
 		return errors.New("a malformed record")
 	}
 	switch f.kind {
@@ -189,6 +189,19 @@ func (r *reader) take(f frame, data []byte, segment int) error {
 		r.takeEntry(index, place{term, f.data, int32(f.dataSize), int32(segment)})
 	}
 	return nil
+}
+
+// fitsKind tells an entry from a state, since the checksum does not cover the
+// record's type. Field 1 is an entry's type and a state's term; field 4 is an
+// entry's data, which a change of membership always has.
+func fitsKind(fields wire.Fields, kind uint64) bool {
+	switch kind {
+	case entryRecord:
+		return fields.Int[1] == 0 || fields.Bytes[4] != nil
+	case stateRecord:
+		return fields.Bytes[4] == nil && (fields.Int[1] > 0 || fields.Int[3] == 0)
+	}
+	return true
 }
 
 func (r *reader) takeEntry(index uint64, p place) {
