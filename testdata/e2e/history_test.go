@@ -35,7 +35,6 @@ func TestTwoHistoriesWithKeysNeedAChoice(t *testing.T) {
 func TestDeadMajorityComesBack(t *testing.T) {
 	c := systemdCluster(t, 3, "3.6", "env")
 	c.write("cp1")
-	c.checkWhole() // all three logs are equal, so the old majority holds nothing that cp1 lacks
 	c.each("off", "cp2", "cp3")
 	c.recover("cp1", "--dead", "cp2,cp3").mentions("cp2", "cp3").ends(exitDegraded, "degraded")
 	c.write("cp1")
@@ -45,7 +44,8 @@ func TestDeadMajorityComesBack(t *testing.T) {
 	c.awaitHealthy("cp2", "cp3")
 	c.checkStatus("cp1", "split")
 	c.checkStatus("cp2", "split")
-	c.recover("cp1").recovered()
+	c.recover("cp1").refused("--survivor", "--accept-data-loss")
+	c.recover("cp1", "--survivor", "cp1", "--accept-data-loss").recoveredFrom("cp1")
 }
 
 func TestSecondDisasterWithAnOldDiskBack(t *testing.T) {

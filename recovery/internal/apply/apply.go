@@ -20,7 +20,7 @@ type Options struct {
 	// Patience is how long any one wait may go without progress.
 	Patience time.Duration
 	Observe  event.Observer
-	// AcceptDataLoss lets an undo go on when it finds writes made since the run.
+	// AcceptDataLoss lets a restore work around damage that only it finds, and an undo set aside writes made since its plan.
 	AcceptDataLoss bool
 }
 

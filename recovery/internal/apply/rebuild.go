@@ -39,7 +39,7 @@ func (a *applier) restore(ctx context.Context, step journal.Step) error {
 		Token:         "requorum-" + rand.Text(),
 		RevisionFloor: a.run.HighestRevision,
 		Bump:          revisionBump,
-		AcceptDamage:  slices.ContainsFunc(a.run.Losses, func(l journal.Loss) bool { return l.Kind == journal.Damage && l.Member == a.run.Survivor() }),
+		AcceptDamage:  a.AcceptDataLoss || slices.ContainsFunc(a.run.Losses, func(l journal.Loss) bool { return l.Kind == journal.Damage && l.Member == a.run.Survivor() }),
 		ServerVersion: a.run.ServerVersion,
 	}, a.Observe.Counter(event.Bytes, step.ID()))
 	if err != nil {
@@ -110,7 +110,10 @@ func (a *applier) prove(ctx context.Context, step journal.Step) error {
 		return err
 	}
 	check := journal.Check{Name: "data", Result: journal.Passed, Detail: fmt.Sprintf("the %d keys served at revision %d match the source", served.Keys, want.Revision)}
+	failedBefore := slices.IndexFunc(a.run.Checks, func(c journal.Check) bool { return c.Name == check.Name && c.Result == journal.CheckFailed })
 	switch {
+	case served.Compacted && failedBefore >= 0:
+		return errors.New(a.run.Checks[failedBefore].Detail)
 	case served.Compacted:
 		check.Result, check.Detail = journal.Skipped, fmt.Sprintf("a client compacted revision %d before it could be read", want.Revision)
 	case served.Digest != want.Salvage.Digest || served.Keys != want.Salvage.Keys:

@@ -14,15 +14,14 @@ import (
 // Inspect adds the costlier facts that only the checks before a change need.
 func (s *Session) Inspect(ctx context.Context) error {
 	configured := facts.Where(s.Cluster.Members, func(m *facts.Member) bool { return m.Etcd() != nil })
-	kubernetes := s.Cluster.Find(func(m *facts.Member) bool { return m.APIServer() != nil }) != nil
 	_, err := s.options.Observe.Step("preflight", "check space, certificates, ports, versions and keys", func() error {
 		return parallel.Each(configured, func(m *facts.Member) (err error) {
 			m.CredentialProblem = s.credentialProblem(ctx, m)
 			if m.CannotReach, err = s.blockedPeers(ctx, m, configured); err != nil {
 				return fmt.Errorf("%s: %w", m.Name, err)
 			}
-			// A serving cluster's API servers show for themselves that they have their keys.
-			if kubernetes && m.Disk().KubernetesUID != "" && !m.Disk().Unusable && !m.Server.Quorate {
+			// This reads every key, so it also finds damage that the survey's quicker look does not.
+			if m.Disk().HasData && !m.Disk().Unusable && !m.Server.Quorate {
 				if m.NeededKeys, err = s.Host(m).NeededKeys(ctx, m.Host.Dirs); err != nil && s.Host(m).Connected() {
 					m.Disk().Damage, err = append(m.Disk().Damage, err.Error()), nil
 				}
