@@ -25,10 +25,12 @@ type Diagnosis struct {
 	awaited []*facts.Member
 }
 
-// Diagnose judges the cluster. If survivor names a member with a readable disk, its history is the main one.
+// Diagnose judges the cluster. If survivor names a member with data, its history is the main one.
 func Diagnose(c *facts.Cluster, survivor string) *Diagnosis {
 	d := &Diagnosis{Cluster: c, Histories: histories(c)}
-	if d.Main = d.HistoryOf(c.Named(survivor)); d.Main == nil && len(d.Histories) > 0 {
+	if chosen := d.HistoryOf(c.Named(survivor)); chosen != nil && chosen.HasData() {
+		d.Main = chosen
+	} else if len(d.Histories) > 0 {
 		d.Main = d.Histories[0]
 	}
 	d.awaited = d.findAwaited()

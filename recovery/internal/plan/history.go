@@ -18,6 +18,8 @@ type History struct {
 	Evidence string
 	// ReplacedBy is the run that rebuilt the cluster from it, when it holds nothing newer than that run saw.
 	ReplacedBy *journal.Run
+
+	newlyFounded bool
 }
 
 // Best is the member with the best log.
@@ -43,8 +45,9 @@ func (h *History) Quorum() int { return len(voters(h.Roster()))/2 + 1 }
 
 func (h *History) holds(m *facts.Member) bool { return h != nil && slices.Contains(h.Members, m) }
 
+// serving does not count empty disks beside ones with data: their quorum may be one that they founded.
 func (h *History) serving() bool {
-	return slices.ContainsFunc(h.Members, func(m *facts.Member) bool { return m.Server.Quorate })
+	return slices.ContainsFunc(h.Members, func(m *facts.Member) bool { return m.Server.Quorate && m.Disk().HasData == h.HasData() })
 }
 
 func voters(roster []snapshot.Member) []snapshot.Member {
@@ -93,13 +96,13 @@ func histories(c *facts.Cluster) (all []*History) {
 		all = place(all, m)
 	}
 	for _, h := range all {
-		h.ReplacedBy = replacedBy(h, c.Runs)
+		h.ReplacedBy, h.newlyFounded = replacedBy(h, c.Runs), newlyFounded(h, c.Runs)
 	}
 	slices.SortStableFunc(all, func(a, b *History) int {
 		return cmp.Or(
 			trueFirst(a.HasData(), b.HasData()),
 			trueFirst(a.ReplacedBy == nil, b.ReplacedBy == nil),
-			trueFirst(!newlyFounded(a), !newlyFounded(b)),
+			trueFirst(!a.newlyFounded, !b.newlyFounded),
 			cmp.Compare(b.Best().Disk().RevisionBound, a.Best().Disk().RevisionBound),
 		)
 	})
@@ -150,7 +153,8 @@ func replacedBy(h *History, runs journal.Runs) *journal.Run {
 }
 
 // newlyFounded recognises a wiped first kubeadm host: alone, and without what "kubeadm init" always writes.
-func newlyFounded(h *History) bool {
+func newlyFounded(h *History, runs journal.Runs) bool {
 	best := h.Best()
-	return len(h.Roster()) == 1 && best.Etcd() != nil && best.Etcd().Kubeadm && !best.Disk().KubeadmConfig
+	restored := slices.ContainsFunc(runs, func(r *journal.Run) bool { return r.Restored != nil && r.Restored.ClusterID == best.Disk().ClusterID })
+	return !restored && len(h.Roster()) == 1 && best.Etcd() != nil && best.Etcd().Kubeadm && !best.Disk().KubeadmConfig
 }

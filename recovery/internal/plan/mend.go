@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/requorum/requorum/recovery/internal/facts"
@@ -36,9 +35,11 @@ func (p *Plan) mend(remedy journal.Remedy) {
 		p.refuse("The cluster still has its quorum, so it is not rebuilt, and --single-node does not apply. Drop that flag.")
 	}
 	p.Run.Steps = mendSteps(p.Run)
-	for _, m := range p.inState(StateDiverged) {
-		p.Run.Losses = append(p.Run.Losses, journal.Loss{Kind: journal.Diverged, Member: m.Name, Text: fmt.Sprintf("%s serves other data than the majority, and that is given up.", m.Name)})
+	if m := p.Cluster.Named(p.request.Survivor); slices.Contains(replaced, m) {
+		p.refuse("The cluster has its quorum without %s, so that member would be replaced, not kept. Drop --survivor; or, to rebuild from its data, stop etcd on the others first.", m.Name)
 	}
+	p.Run.Losses = p.lossesReplacing(replaced)
+	p.warnOfOldTails()
 	for _, m := range p.inState(StateLearner) {
 		p.refuse("%s is a learner, and only one member can join at a time. Promote or remove it first.", m.Name)
 	}

@@ -79,7 +79,7 @@ func (p *Plan) choose() {
 
 // overruled reports whether --survivor settles a doubt. It cannot make an empty or newly founded member the survivor.
 func (p *Plan) overruled() bool {
-	return p.request.Survivor != "" && p.Main != nil && p.Main.HasData() && !newlyFounded(p.Main)
+	return p.request.Survivor != "" && p.Main != nil && p.Main.HasData() && !p.Main.newlyFounded
 }
 
 func (p *Plan) settleSplit() {

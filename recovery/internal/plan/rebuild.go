@@ -32,6 +32,7 @@ func (p *Plan) rebuild() {
 	}
 	p.Run.Steps = rebuildSteps(p.Run)
 	p.warnOfUnseenLogs(survivor)
+	p.warnOfOldTails()
 	p.checkAbsent(facts.Where(p.Members, p.couldVote))
 	p.preflight(survivor)
 }
@@ -51,6 +52,8 @@ func (p *Plan) chooseSurvivor() *facts.Member {
 	case !readable(survivor) || !survivor.Disk().HasData:
 		p.refuse("%s has no usable data, so it cannot be the survivor. Choose another, or leave the choice to requorum.", survivor.Name)
 		p.describeDamage()
+	case p.Main.newlyFounded:
+		p.refuse("%s was probably wiped and has founded a new cluster, so it cannot be the survivor. Give --survivor a host that has the real data, and name it with --host.", survivor.Name)
 	case survivor.Etcd() == nil:
 		p.refuse("%s has the data to recover but no etcd manifest or unit that can be used. Put that back, or choose another --survivor. %s", survivor.Name, survivor.Host.ConfigError)
 	default:
@@ -68,10 +71,10 @@ func (p *Plan) couldVote(m *facts.Member) bool {
 // Rerank judges the stopped logs, which are final. It fails if the run would now lose more than was approved.
 func Rerank(run *journal.Run, stopped *facts.Cluster) error {
 	survivor := stopped.Of(*run.Host(run.Survivor()))
-	d := Diagnose(stopped, survivor.Name)
-	if !readable(survivor) || !survivor.Disk().HasData {
-		return fmt.Errorf("the data on %s is no longer usable", survivor.Name)
+	if survivor == nil || !readable(survivor) || !survivor.Disk().HasData {
+		return fmt.Errorf("the data on %s is no longer usable", run.Survivor())
 	}
+	d := Diagnose(stopped, survivor.Name)
 	for _, loss := range d.lossesFrom(survivor) {
 		if !slices.ContainsFunc(run.Losses, func(approved journal.Loss) bool { return approved.Kind == loss.Kind && approved.Member == loss.Member }) {
 			return fmt.Errorf("the disks changed before they were fenced, and this was not in the plan: %s", loss.Text)

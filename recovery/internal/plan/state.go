@@ -38,8 +38,8 @@ func (d *Diagnosis) State(m *facts.Member) State {
 	switch {
 	case m.Disk().Unusable:
 		return StateDamaged
-	// A voter that serves with no data on disk has only just been wiped, or has outvoted the real cluster.
-	case history == nil, !m.Disk().HasData && d.Main.HasData() && (history != d.Main || !m.Server.Quorate):
+	// A member without data counts only while it shares a quorum with one that has some.
+	case history == nil, !m.Disk().HasData && d.Main.HasData() && (history != d.Main || !m.Server.Quorate || !history.serving()):
 		return StateEmpty
 	case history != d.Main && history.ReplacedBy != nil:
 		return StateOldHistory

@@ -71,7 +71,7 @@ func (d *Diagnosis) doubt() string {
 		return "The hosts that could be read have no usable data, and the others may have."
 	case d.Main == nil:
 		return ""
-	case newlyFounded(d.Main):
+	case d.Main.newlyFounded:
 		return fmt.Sprintf("%s is a cluster of one with no kubeadm-config, so it was probably wiped and has founded a new, empty cluster. The real data may be on the other control-plane hosts: name them with --host.", d.Main.Best().Name)
 	case !d.Main.HasData() && len(unseen)+len(d.inState(StateDamaged)) > 0:
 		return fmt.Sprintf("The cluster on %s is empty, so it may have been founded anew, and the real data may be on %s.", list(d.Main.Members), list(append(unseen, d.inState(StateDamaged)...)))
