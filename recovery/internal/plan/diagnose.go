@@ -58,15 +58,24 @@ func (d *Diagnosis) findAwaited() []*facts.Member {
 		return nil
 	}
 	hosts := run.Hosts
-	if run.State == journal.Finished && d.Main != nil && d.Main.Best().Disk().ClusterID == run.ClusterID {
+	if run.State == journal.Finished && d.Main != nil && (d.Main.Best().Disk().ClusterID == run.ClusterID || run.Cleaned && d.Main.ReplacedBy == nil) {
 		hosts = run.Awaited(len(d.Main.Roster()))
 	}
 	return facts.Where(d.Cluster.Members, func(m *facts.Member) bool {
 		_, listed := d.entry(m)
-		return !listed && slices.ContainsFunc(hosts, func(host journal.Host) bool {
+		return !listed && (d.askedBack(m) || slices.ContainsFunc(hosts, func(host journal.Host) bool {
 			// A cluster that was asked to stop at one member grows only by hosts that are named.
 			wanted := !run.SingleNode || !host.Missing() || m.Named
 			return d.Cluster.Of(host) == m && host.Role != journal.Retired && wanted
+		}))
+	})
+}
+
+// askedBack reports whether the operator names a host that is still fenced since --single-node left it out, however many runs ago.
+func (d *Diagnosis) askedBack(m *facts.Member) bool {
+	return m.Named && m.Host.Fenced && slices.ContainsFunc(d.Cluster.Runs, func(run *journal.Run) bool {
+		return run.State == journal.Finished && slices.ContainsFunc(run.Hosts, func(host journal.Host) bool {
+			return host.LeftOut == journal.ByRequest && d.Cluster.Of(host) == m
 		})
 	})
 }

@@ -28,6 +28,7 @@ func (p *Plan) mend(remedy journal.Remedy) {
 	}
 	if !p.worthMending(replaced) {
 		p.Run = nil
+		p.checkAbsent(p.inState(StateDiverged))
 		p.checkAlarms()
 		return
 	}

@@ -63,6 +63,10 @@ func (p *Plan) choose() {
 		p.refuse("%s", p.Summary)
 		p.checkAbsent(p.Members)
 		p.checkCertificates(p.Members)
+		p.describeDamage()
+		if len(p.contenders()) == 0 {
+			p.refuse("If no other host has the data, restore a backup with etcdutl.")
+		}
 	case p.Main == nil || !p.Main.HasData() && p.Verdict == QuorumLost:
 		p.refuse("No disk has data to recover. Restore a backup with etcdutl, or name a host that still has its data with --host.")
 		p.describeDamage()
@@ -83,7 +87,7 @@ func (p *Plan) overruled() bool {
 }
 
 func (p *Plan) settleSplit() {
-	onlyHashesDiffer := len(p.inState(StateOtherHistory)) == 0
+	onlyHashesDiffer := len(p.contenders()) < 2 && len(p.inState(StateOtherHistory)) == 0
 	switch {
 	case p.request.Survivor != "":
 		// Clients may have seen the other side's revisions, and only a restore moves past those.

@@ -78,7 +78,12 @@ func (d *Diagnosis) doubt() string {
 	}
 	mute := facts.Where(d.votersIn(StateNoQuorum), func(m *facts.Member) bool { return m.Server.Error != "" })
 	if healthy := len(d.votersIn(StateHealthy)); healthy < d.Main.Quorum() && healthy+len(mute) >= d.Main.Quorum() {
-		return fmt.Sprintf("etcd runs on %s but could not be asked: %s.", list(mute), mute[0].Server.Error)
+		return fmt.Sprintf("etcd runs on %s but could not be asked: %s. Mend that or, to rebuild all the same, give --survivor %s.", list(mute), mute[0].Server.Error, d.Main.Best().Name)
+	}
+	hidden := facts.Where(d.votersIn(StateUnreachable, StateRefused, StateUnconfigured), (*facts.Member).Alive)
+	served := d.Main.serving() || slices.ContainsFunc(hidden, func(m *facts.Member) bool { return m.Server.Quorate })
+	if healthy := len(d.votersIn(StateHealthy)); served && healthy < d.Main.Quorum() && healthy+len(hidden) >= d.Main.Quorum() {
+		return fmt.Sprintf("A quorum serves, but it rests on %s, which could not be checked.", list(hidden))
 	}
 	return ""
 }
