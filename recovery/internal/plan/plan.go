@@ -45,6 +45,8 @@ func Make(c *facts.Cluster, request Request) (*Plan, error) {
 	}
 	p.Problems = slices.Clone(c.Obstacles)
 	switch {
+	case unfinished != nil && unfinished.State == journal.Undoing:
+		p.refuse("Run %s is partly undone. Finish that with \"requorum undo\".", unfinished.ID)
 	case unfinished != nil && p.resumable(unfinished):
 		p.resume(unfinished)
 	case unfinished != nil:

@@ -26,11 +26,12 @@ func (p *Plan) preflight(source *facts.Member) {
 	for _, m := range p.hostsWhere(journal.Host.Touched) {
 		p.checkHost(m)
 	}
-	for _, m := range members {
-		if m.CredentialProblem != "" && (p.Main.holds(m) || !m.Disk().AuthEnabled) {
-			p.refuse("%s", m.CredentialProblem)
+	for _, m := range p.hostsWhere(func(h journal.Host) bool { return !h.Absent }) {
+		if m.Host.StateSpace.Free < journalRoom {
+			p.refuseForSpace(m, m.Host.StateSpace, journalRoom)
 		}
 	}
+	p.checkCredentials()
 	for _, m := range changed {
 		p.checkVersion(source, m)
 		if p.Run.Remedy == journal.Rebuild {
@@ -55,8 +56,9 @@ func (p *Plan) preflight(source *facts.Member) {
 
 // hostsWhere lists the configured members among the run's hosts that match.
 func (p *Plan) hostsWhere(match func(journal.Host) bool) []*facts.Member {
-	names := p.Run.Names(match)
-	return facts.Where(p.Members, func(m *facts.Member) bool { return m.Etcd() != nil && slices.Contains(names, m.Name) })
+	return facts.Where(p.Members, func(m *facts.Member) bool {
+		return m.Etcd() != nil && slices.ContainsFunc(p.Run.Hosts, func(h journal.Host) bool { return match(h) && p.Cluster.Of(h) == m })
+	})
 }
 
 func (p *Plan) checkHost(m *facts.Member) {
@@ -72,8 +74,14 @@ func (p *Plan) checkHost(m *facts.Member) {
 			p.refuse("On %s, %s defines the same pod as %s, and the kubelet may run either. Move it out of that directory.", m.Name, strings.Join(service.Duplicates, ", "), service.Path)
 		}
 	}
-	if m.Host.StateSpace.Free < journalRoom {
-		p.refuseForSpace(m, m.Host.StateSpace, journalRoom)
+}
+
+// checkCredentials ignores the logins of data that is about to be set aside.
+func (p *Plan) checkCredentials() {
+	for _, m := range p.hostsWhere(journal.Host.Member) {
+		if m.CredentialProblem != "" && (p.Main.holds(m) || !m.Disk().AuthEnabled) {
+			p.refuse("%s", m.CredentialProblem)
+		}
 	}
 }
 

@@ -12,23 +12,40 @@ func (p *Plan) resumable(run *journal.Run) bool {
 	if run.Remedy != journal.Rebuild && p.request.Survivor != "" && p.Verdict == QuorumLost {
 		return false // the operator has given up on the gentler remedy
 	}
-	i := slices.IndexFunc(p.Histories, func(h *History) bool { return h.HasData() && h.Best().Disk().ClusterID == run.ClusterID })
-	if !run.Serving() || i < 0 {
+	history := p.servedBy(run)
+	if history == nil {
 		return true
 	}
-	history, intact := p.Histories[i], 0
+	intact := 0
 	for _, entry := range voters(history.Roster()) {
+		m := p.Cluster.For(entry)
+		switch {
+		case m == nil:
+		case m.Etcd() != nil:
+			if history.holds(m) && sound(m) {
+				intact++
+			}
 		// An absent host that is not declared dead may yet come back, and resume asks for it.
-		if m := p.Cluster.For(entry); m != nil && (history.holds(m) && sound(m) || m.Access != facts.Reached && !p.declaredDead(m)) {
+		case m.Alive(), !p.declaredDead(m) && (m.Access != facts.Reached || m.Host.ConfigError != ""):
 			intact++
 		}
 	}
 	return intact >= history.Quorum()
 }
 
+// servedBy returns the history of the run's cluster, or nil if it does not serve yet or is on no readable disk.
+func (p *Plan) servedBy(run *journal.Run) *History {
+	i := slices.IndexFunc(p.Histories, func(h *History) bool { return h.HasData() && h.Best().Disk().ClusterID == run.ClusterID })
+	if i < 0 || !run.Serving() {
+		return nil
+	}
+	return p.Histories[i]
+}
+
 // resume checks that the hosts which the run still needs are there, and goes on without those declared dead.
 func (p *Plan) resume(unfinished *journal.Run) {
 	p.Run, p.Resumed = unfinished.Clone(), true
+	p.Run.Reopen()
 	if survivor := p.request.Survivor; survivor != "" && p.Run.Remedy == journal.Rebuild && survivor != p.Run.Survivor() {
 		p.refuse("Run %s is unfinished, and its survivor is %s. Resume it without --survivor, or go back with \"requorum undo\" first.", p.Run.ID, p.Run.Survivor())
 	}
@@ -41,24 +58,22 @@ func (p *Plan) resume(unfinished *journal.Run) {
 			p.refuse("Run %s cannot go on without %s: %s Bring it back, or go back with \"requorum undo --dead %s\".", p.Run.ID, host.Name, Absence(m), host.Name)
 		case m.Etcd() == nil:
 			p.goOnWithout(host, m)
-			absent = append(absent, m)
-		case p.request.SingleNode && p.Run.Remedy == journal.Rebuild && host.Role == journal.Joiner && !p.hasVote(m):
+			// One that was fenced and left out earlier can do no harm.
+			if !host.Missing() || !p.Run.Did(journal.Fence, "") {
+				absent = append(absent, m)
+			}
+		case p.hasVote(host, m) && !host.Missing():
+			p.checkVoter(host, m)
+		case p.request.SingleNode && p.Run.Remedy == journal.Rebuild && host.Role == journal.Joiner:
 			p.Run.SingleNode = true
 			p.Run.LeaveOut(host.Name, journal.ByRequest)
 		}
 	}
-	p.checkAbsent(facts.Where(absent, func(m *facts.Member) bool {
-		known := unfinished.Host(m.Name)
-		return known == nil || !known.Missing() && known.Touched()
-	}))
+	p.checkAbsent(absent)
 	if p.Run.Remedy == journal.Rebuild && p.Run.Did(journal.Install, "") {
 		p.checkRestoredDataRemains()
 	}
-	for _, m := range p.Members {
-		if m.CredentialProblem != "" {
-			p.refuse("%s", m.CredentialProblem)
-		}
-	}
+	p.checkCredentials()
 }
 
 // expendable reports whether the run can end well without this host.
@@ -66,7 +81,7 @@ func (p *Plan) expendable(host journal.Host) bool {
 	switch host.Role {
 	case journal.Survivor:
 		return p.Run.Serving() && len(p.votersIn(StateHealthy)) > 0
-	case journal.Restarted:
+	case journal.Restarted, journal.Untouched:
 		return p.Run.Serving()
 	}
 	return true
@@ -82,8 +97,25 @@ func (p *Plan) goOnWithout(host journal.Host, m *facts.Member) {
 	}
 }
 
-func (p *Plan) hasVote(m *facts.Member) bool {
-	return p.Main != nil && p.Main.Best().Disk().ClusterID == p.Run.ClusterID && p.Run.Serving() && p.isVoter(m)
+// hasVote reports whether a host votes in the run's cluster, other than as the broken member that is still to be removed.
+func (p *Plan) hasVote(host journal.Host, m *facts.Member) bool {
+	history := p.servedBy(p.Run)
+	return history != nil && slices.ContainsFunc(voters(history.Roster()), m.Is) && (host.Role != journal.Joiner || p.Run.Did(journal.Admit, host.Name))
+}
+
+// checkVoter deals with a voter that broke during the run, which could otherwise never pass its verification.
+func (p *Plan) checkVoter(host journal.Host, m *facts.Member) {
+	history := p.servedBy(p.Run)
+	// The run starts again only what it has started itself.
+	stopped := host.Role == journal.Untouched && !m.Alive()
+	switch {
+	case !history.holds(m) || !sound(m) && !m.Server.Quorate:
+		p.Run.LeaveOut(host.Name, "its data was lost during the run")
+	case stopped && history.serving():
+		p.Run.LeaveOut(host.Name, "it stopped during the run")
+	case stopped:
+		p.refuse("Run %s needs etcd on %s, which has stopped since. Start it there and run this command again; or rebuild with --survivor %s.", p.Run.ID, host.Name, history.Best().Name)
+	}
 }
 
 func (p *Plan) checkRestoredDataRemains() {

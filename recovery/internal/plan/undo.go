@@ -29,7 +29,11 @@ func Undo(c *facts.Cluster, request Request) (*Plan, error) {
 		return p, nil
 	}
 	p.addNewcomers()
-	involved := func(h journal.Host) bool { return h.Touched() }
+	involved := func(h journal.Host) bool {
+		// A host that an interrupted undo went on without was never fenced by it.
+		named := func(s journal.Step) bool { return slices.Contains(s.Hosts, h.Name) }
+		return h.Touched() && (!p.Resumed || slices.ContainsFunc(run.UndoSteps, named))
+	}
 	var absent []*facts.Member
 	for _, host := range p.Run.Hosts {
 		if m := c.Of(host); m != nil && involved(host) && m.Etcd() == nil {
@@ -101,16 +105,21 @@ func WrittenSince(run *journal.Run, c *facts.Cluster) *journal.Loss {
 	if run.Restored == nil || !run.MayHaveBegun(journal.StartMember) {
 		return nil
 	}
-	writes, known := 0, false
+	var writes int
+	var reached, accounted int64 = 0, -1
 	for _, m := range c.Members {
 		if disk := m.Disk(); disk.Present && disk.ClusterID == run.Restored.ClusterID {
-			writes, known = max(writes, disk.Writes), known || disk.WholeLog && sound(m)
+			writes, reached = max(writes, disk.Writes), max(reached, disk.Revision)
+			if disk.WholeLog && sound(m) {
+				accounted = max(accounted, disk.RevisionBound)
+			}
 		}
 	}
 	switch {
 	case writes > 0:
 		return &journal.Loss{Kind: journal.WrittenSince, Text: fmt.Sprintf("At least %d writes were made since run %s. They are set aside with the newer data.", writes, run.ID)}
-	case !known:
+	// A whole log proves nothing if its member fell behind.
+	case accounted < reached:
 		return &journal.Loss{Kind: journal.WrittenSince, Text: fmt.Sprintf("No readable log reaches back to run %s, so writes may have been made since. They are set aside with the newer data.", run.ID)}
 	}
 	return nil
