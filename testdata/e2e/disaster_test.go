@@ -21,6 +21,11 @@ func (c *cluster) others(hosts ...string) []string {
 // Under systemd the wiped members stay stopped; a kubelet starts them again.
 func (c *cluster) loseAllBut(survivors ...string) {
 	c.Helper()
+	if c.layout == "kubeadm" && !slices.Contains(survivors, "cp3") {
+		// The last host's manifest lists every member, so its wiped etcd would rejoin
+		// at some point and give the survivor a quorum. That is another scenario.
+		c.sh("cp3", "systemctl stop kubelet")
+	}
 	w := c.startWriter(survivors[0])
 	c.each("wipe", c.others(survivors...)...)
 	w.stop()

@@ -53,6 +53,11 @@ func TestKubeadm(t *testing.T) {
 		}
 		configuration.checkUnchanged()
 		bystander.checkUnchanged()
+		if state := c.sh("cp3", "systemctl is-active kubelet || true"); state != "inactive" {
+			c.Errorf("cp3's kubelet is %s, and was stopped before the recovery", state)
+		}
+		// A member that has restarted answers only once it has a quorum.
+		c.sh("cp3", "systemctl start kubelet")
 		c.await("the old member", "etcdctl", "cp1", "endpoint", "status")
 		if got := c.endpointStatus("cp1").Header.ClusterID; got != oldCluster {
 			c.Errorf("cp1 is in cluster %x, want %x", got, oldCluster)

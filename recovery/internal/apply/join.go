@@ -1,14 +1,12 @@
 package apply
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 
 	"github.com/requorum/requorum/manifests"
 	"github.com/requorum/requorum/recovery/internal/clients"
-	"github.com/requorum/requorum/recovery/internal/event"
 	"github.com/requorum/requorum/recovery/internal/gate"
 	"github.com/requorum/requorum/recovery/internal/journal"
 	"github.com/requorum/requorum/snapshot"
@@ -83,43 +81,6 @@ func (a *applier) startJoiner(ctx context.Context, joiner journal.Host) error {
 		return err
 	}
 	return a.awaitCaughtUp(ctx, joiner.Name)
-}
-
-// awaitCaughtUp waits until the learner serves what the cluster had. etcd would promote it
-// seconds sooner, and every write would then stall on a voter that is still loading its data.
-func (a *applier) awaitCaughtUp(ctx context.Context, name string) error {
-	var target, total int64
-	err := a.awaitEtcd(ctx, a.anchor(), "the cluster's revision", func(ctx context.Context, etcd *clients.Etcd) error {
-		status, err := etcd.Status(ctx)
-		if err == nil {
-			total = status.DbSize
-			target, err = etcd.Read(ctx)
-		}
-		return err
-	})
-	learner, clientErr := a.etcd(name)
-	if err = cmp.Or(err, clientErr); err != nil {
-		return err
-	}
-	report := a.Observe.Counter(event.Bytes, a.step)
-	var applied int64
-	return a.await(ctx, wait{
-		For: name + " to catch up", On: []string{name, a.anchor()}, Program: etcdLog,
-		Until: func(ctx context.Context) (err error) {
-			if applied, err = learner.ReadLocal(ctx); err != nil {
-				return err
-			}
-			if applied < target {
-				return fmt.Errorf("it is at revision %d of %d", applied, target)
-			}
-			return a.isOurs(ctx, learner)
-		},
-		Progress: func(ctx context.Context) int64 {
-			received, _ := a.host(name).DataSize(ctx, a.member(name).Host.Dirs) // no answer is no progress
-			report(min(received, total), total)
-			return received + applied
-		},
-	})
 }
 
 func (a *applier) promote(ctx context.Context, step journal.Step) error {

@@ -102,10 +102,15 @@ func (a *Agent) startControlPlane(ctx context.Context, rec *record) error {
 // release leaves each program as the run found it: running, stopped, or fenced by an earlier run.
 func (a *Agent) release(ctx context.Context, rec *record) error {
 	var start, lift []service.Program
+	etcd := rec.Programs[0]
 	for _, f := range rec.Programs {
+		// One kubelet runs all the pods or none, so etcd's decides for them.
+		if f.Program.Service.Kind == manifests.StaticPod && etcd.Program.Service.Kind == manifests.StaticPod && !etcd.WasFenced {
+			f.WasActive = etcd.WasActive
+		}
 		switch {
 		case f.WasFenced:
-		case f.WasActive || f.Program.Service.Kind == manifests.StaticPod && rec.Programs[0].WasActive:
+		case f.WasActive:
 			start = append(start, f.Program)
 		default:
 			lift = append(lift, f.Program)
