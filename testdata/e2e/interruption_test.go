@@ -2,7 +2,10 @@
 
 package e2e
 
-import "testing"
+import (
+	"os"
+	"testing"
+)
 
 // shortTimeout is for runs that are expected to get stuck.
 const shortTimeout = "--timeout=15s"
@@ -10,7 +13,10 @@ const shortTimeout = "--timeout=15s"
 func TestKilledAgainAndAgain(t *testing.T) {
 	c := systemdCluster(t, 3, "3.5", "env")
 	c.crashAllAndKeep("cp1")
-	for _, event := range []string{"done fence", "start install", "done prove"} {
+	interrupted := c.startRecovery("cp1")
+	interrupted.at("start fence", func(string) { c.must(interrupted.cmd.Process.Signal(os.Interrupt)) })
+	interrupted.mentions("safe point", "recover --host cp1", "undo --host cp1").ends(exitFailed, "failed")
+	for _, event := range []string{"done set-aside", "done prove"} {
 		c.startRecovery("cp1").killAt(event)
 	}
 	// The new cluster has served: a resume that restored again would lose these.

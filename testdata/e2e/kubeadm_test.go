@@ -89,11 +89,12 @@ func TestKubeadmFirstHostFoundsItsOwnCluster(t *testing.T) {
 	})
 
 	// Last, because a kubelet may go on running the copy after it is removed.
-	c.chapter("a copy of the manifest is refused", func() {
-		c.sh("cp1", "cd "+manifests+"; cp etcd.yaml etcd.yaml.bak")
+	c.chapter("a copy of the manifest and a missing encryption key are refused together", func() {
+		c.etcdctl("cp1", "put", "/registry/secrets/default/sealed", "k8s:enc:aescbc:v1:key1:ciphertext")
 		c.loseAllBut("cp1")
+		c.sh("cp2", "cd "+manifests+"; cp etcd.yaml etcd.yaml.bak")
 		configuration := c.list(listConfiguration, c.members...)
-		c.recover("cp1").refused("etcd.yaml.bak")
+		c.recover("cp1").refused("etcd.yaml.bak", "aescbc:key1")
 		configuration.checkUnchanged()
 		c.checkKeys("cp1", "--consistency=s")
 	})

@@ -92,6 +92,8 @@ exec /usr/sbin/runc "$@"
 // loseAllButLast leaves cp3 as the survivor. kubeadm's first host knows of no peers, so wiped, it founds a cluster.
 func (c *cluster) loseAllButLast() {
 	c.Helper()
+	// If cp3 reached it before it elected itself, it would vote for cp3 and catch up instead.
+	defer c.blockPeerPort("cp1")()
 	c.loseAllBut("cp3")
 	c.awaitHealthy("cp1")
 	// Its API server starts to fill the new cluster.

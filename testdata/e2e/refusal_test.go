@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"os"
 	"strings"
 	"testing"
 )
@@ -51,9 +52,24 @@ func TestNothingChangesUntilTheWayIsClear(t *testing.T) {
 		before.checkUnchanged()
 	})
 
-	c.checkStopped(c.members...)
 	c.await("cp3 to answer", "bastion", "ssh", "cp3", "true")
-	c.recover("cp2").recoveredFrom("cp1")
+
+	c.chapter("another host's certificate", func() {
+		swapIn := func(owner string) {
+			for _, kind := range []string{".crt", ".key"} {
+				c.put("cp1", "/etc/ssl/etcd/cp1"+kind, c.read(c.path(owner+kind)))
+			}
+		}
+		swapIn("cp2")
+		c.recover("cp1").refused("cp1.crt", address("cp1"))
+		swapIn("cp1")
+		before.checkUnchanged()
+	})
+
+	c.checkStopped(c.members...)
+	inventory := c.path("inventory.yaml")
+	c.must(os.WriteFile(inventory, []byte("hosts:\r\n  - {ssh: ops@cp3, unit: etcd.service} # the others are found\r\n"), 0o600))
+	c.recover("cp2", "--inventory", inventory).recoveredFrom("cp1")
 }
 
 func TestExpiredCertificatesAreRefused(t *testing.T) {

@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"slices"
 	"testing"
 	"time"
 )
@@ -43,21 +44,33 @@ func TestSoakEveryVersionInEveryLayout(t *testing.T) {
 	}
 }
 
-// The steps come from the plan, so a new one is covered without being listed.
-func TestSoakKilledAtEveryStep(t *testing.T) {
-	c := systemdCluster(t, 3, "3.6", "env")
-	c.crashAllAndKeep("cp1")
+// The loopback sweep has no control plane and no guard, so this one kills the tool at every step of
+// a Kubernetes plan. The steps come from the plan, so a new one is covered without being listed.
+func TestSoakKubeadmKilledAtEveryStep(t *testing.T) {
+	c := kubeadmCluster(t, "3.6")
+	c.populate()
+	c.loseAllBut("cp1")
 	steps := c.recover("cp1", "--dry-run").ends(exitOK, "planned").Steps
 	if len(steps) == 0 {
 		t.Fatal("the plan has no steps")
 	}
+	configuration := c.list(listConfiguration, c.members...)
+
 	for _, step := range steps {
-		t.Run(step.ID, func(t *testing.T) {
-			c := systemdCluster(t, 3, "3.6", "env")
-			c.crashAllAndKeep("cp1")
+		c.chapter("undo from "+step.ID, func() {
 			c.startRecovery("cp1").killAt("start " + step.ID)
-			c.recover("cp1").exits(exitOK) // a kill in the last step can leave nothing to do
-			c.checkWhole()
+			c.requorum("undo", "--host", "cp2", "--yes", "--accept-data-loss").ends(exitOK, "undone")
+			configuration.checkUnchanged()
 		})
 	}
+
+	c.chapter("resume from each", func() {
+		for _, step := range steps {
+			// The last kill may have come after this step was done too.
+			if pending := c.recover("cp1", "--dry-run").ends(exitOK, "planned").Steps; slices.Contains(pending, step) {
+				c.startRecovery("cp1").killAt("start " + step.ID)
+			}
+		}
+		c.recover("cp3").recoveredFrom("cp1")
+	})
 }

@@ -2,7 +2,10 @@
 
 package e2e
 
-import "testing"
+import (
+	"strings"
+	"testing"
+)
 
 func TestSystemd(t *testing.T) {
 	for version, layout := range map[string]string{"3.4": "debian", "3.5": "flags", "3.6": "config", "3.7": "wal"} {
@@ -23,4 +26,14 @@ func TestOnTheSurvivorAsRoot(t *testing.T) {
 	}
 	c.crashAllAndKeep("cp2")
 	c.recoverOn("root", "cp2").recoveredFrom("cp2")
+}
+
+func TestAuthByCertificate(t *testing.T) {
+	c := systemdCluster(t, 3, "3.5", "env")
+	for _, command := range []string{"role add root", "user add root --no-password", "user grant-role root root", "user add client --no-password", "user grant-role client root", "auth enable"} {
+		c.etcdctl("cp1", strings.Fields(command)...)
+	}
+	c.loseAllBut("cp1")
+	c.recover("cp1").refused("--cert")
+	c.recover("cp1", "--cacert", c.path("ca.crt"), "--cert", c.path("client.crt"), "--key", c.path("client.key")).recoveredFrom("cp1")
 }

@@ -180,7 +180,7 @@ func decode[T any](c *cluster, document string) (value T) {
 
 type report struct {
 	Outcome, Run, Survivor string
-	Steps                  []struct{ ID string }
+	Steps                  []struct{ ID, Status string }
 	Verification           []struct{ Name, Result, Detail string }
 }
 
