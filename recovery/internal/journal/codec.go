@@ -42,11 +42,23 @@ func (r *Run) validate() error {
 	if r.Did(Restore, "") && r.Restored == nil {
 		return errors.New("it does not say what was restored")
 	}
+	if !slices.Contains([]State{Running, Finished, Aborted, Undoing, Undone}, r.State) {
+		return fmt.Errorf("its state %q is unknown", r.State)
+	}
+	// A run whose steps end early would be resumed to a success that nothing has proved.
+	if len(r.Steps) == 0 || r.Steps[len(r.Steps)-1].Action != Verify {
+		return errors.New("its steps do not end with a verification")
+	}
 	for _, step := range slices.Concat(r.Steps, r.UndoSteps) {
-		for _, name := range append([]string{step.Member}, step.Hosts...) {
-			if name != "" && r.Host(name) == nil {
-				return fmt.Errorf("its step %s names an unknown host", step.ID())
-			}
+		names := step.Hosts
+		if step.Member != "" || slices.Contains([]Action{Remove, Admit, StartMember, Promote, ControlPlane}, step.Action) {
+			names = append([]string{step.Member}, names...)
+		}
+		if slices.ContainsFunc(names, func(name string) bool { return r.Host(name) == nil }) {
+			return fmt.Errorf("its step %s names an unknown host", step.ID())
+		}
+		if !slices.Contains([]Status{Pending, Done, Failed, Dropped}, step.Status) {
+			return fmt.Errorf("its step %s has the unknown status %q", step.ID(), step.Status)
 		}
 	}
 	return nil
