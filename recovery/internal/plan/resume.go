@@ -64,6 +64,8 @@ func (p *Plan) resume(unfinished *journal.Run) {
 			}
 		case p.hasVote(host, m) && !host.Missing():
 			p.checkVoter(host, m)
+		case host.Role == journal.Untouched && !host.Missing() && !m.Alive() && !p.Run.Serving():
+			p.refuseStopped(host)
 		case p.request.SingleNode && p.Run.Remedy == journal.Rebuild && host.Role == journal.Joiner:
 			p.Run.SingleNode = true
 			p.Run.LeaveOut(host.Name, journal.ByRequest)
@@ -114,8 +116,12 @@ func (p *Plan) checkVoter(host journal.Host, m *facts.Member) {
 	case stopped && history.serving():
 		p.Run.LeaveOut(host.Name, "it stopped during the run")
 	case stopped:
-		p.refuse("Run %s needs etcd on %s, which has stopped since. Start it there and run this command again; or rebuild with --survivor %s.", p.Run.ID, host.Name, history.Best().Name)
+		p.refuseStopped(host)
 	}
+}
+
+func (p *Plan) refuseStopped(host journal.Host) {
+	p.refuse("Run %s needs etcd on %s, which has stopped since. Start it there and run this command again; or rebuild with --survivor NAME.", p.Run.ID, host.Name)
 }
 
 func (p *Plan) checkRestoredDataRemains() {
