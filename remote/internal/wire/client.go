@@ -68,6 +68,8 @@ func (o Op[Request, Result]) exchange(ctx context.Context, c *Client, req Reques
 	switch {
 	case !stop():
 		err = context.Cause(ctx)
+	case errors.As(err, new(oversize)):
+		err = fmt.Errorf("%s: %w", o, err) // the connection is sound, and trying again cannot help
 	case err != nil:
 		err = ErrDisconnected
 	case answer.Error != "":

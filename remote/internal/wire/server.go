@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -108,7 +109,7 @@ func (s *Server) Serve(conn io.ReadWriteCloser) error {
 		running.Go(func() {
 			defer stream.Close()
 			if err := s.dispatch(ctx, stream); err != nil {
-				_ = writeFrame(stream, reply{Error: err.Error()})
+				_ = writeFrame(stream, reply{Error: cmp.Or(err.Error(), "the operation failed")})
 			}
 		})
 	}

@@ -37,6 +37,13 @@ type reply struct {
 	Error  string          `json:"error,omitempty"`
 }
 
+// oversize is the length of a message that was refused.
+type oversize int64
+
+func (size oversize) Error() string {
+	return fmt.Sprintf("a message of %d bytes is over the limit of %d", int64(size), maxFrame)
+}
+
 // sessionConfig makes either end give up on a silent peer within 15 seconds,
 // which is what frees the lock of a run whose connection was cut.
 func sessionConfig() *yamux.Config {
@@ -54,7 +61,7 @@ func writeFrame[T request | reply](w io.Writer, message T) error {
 		return err
 	}
 	if len(body) > maxFrame {
-		return fmt.Errorf("a message of %d bytes is over the limit of %d", len(body), maxFrame)
+		return oversize(len(body))
 	}
 	_, err = w.Write(append(binary.BigEndian.AppendUint32(nil, uint32(len(body))), body...))
 	return err
@@ -66,11 +73,15 @@ func readFrame[T request | reply](r io.Reader) (message T, err error) {
 		return message, err
 	}
 	if size > maxFrame {
-		return message, fmt.Errorf("a message of %d bytes is over the limit of %d", size, maxFrame)
+		return message, oversize(size)
 	}
 	body, err := io.ReadAll(io.LimitReader(r, int64(size)))
 	if err != nil {
 		return message, err
 	}
-	return message, json.Unmarshal(body, &message)
+	if len(body) < int(size) {
+		return message, io.ErrUnexpectedEOF
+	}
+	err = json.Unmarshal(body, &message)
+	return message, err
 }

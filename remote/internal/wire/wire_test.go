@@ -1,0 +1,232 @@
+package wire
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"errors"
+	"io"
+	"net"
+	"strings"
+	"sync"
+	"testing"
+)
+
+const (
+	echo Op[string, string] = "echo"
+	dial Op[None, None]     = "dial"
+)
+
+type link struct {
+	*Client
+	far    net.Conn
+	served chan struct{}
+}
+
+func connect(t *testing.T, server *Server) link {
+	near, far := net.Pipe()
+	client, err := NewClient(near)
+	if err != nil {
+		t.Fatal(err)
+	}
+	l := link{client, far, make(chan struct{})}
+	go func() {
+		defer close(l.served)
+		if err := server.Serve(far); err != nil {
+			t.Error(err)
+		}
+	}()
+	t.Cleanup(func() {
+		client.Close()
+		<-l.served
+	})
+	return l
+}
+
+func serving(t *testing.T, run func(context.Context, string, Progress) (string, error)) link {
+	var server Server
+	Handle(&server, echo, run)
+	return connect(t, &server)
+}
+
+func TestConcurrentCallsGetTheirOwnProgressAndResult(t *testing.T) {
+	l := serving(t, func(_ context.Context, text string, progress Progress) (string, error) {
+		progress(1, int64(len(text)))
+		return text, nil
+	})
+	var calls sync.WaitGroup
+	for n := range 12 {
+		calls.Go(func() {
+			text, total := strings.Repeat("é\n", n*20_000), int64(-1)
+			got, err := echo.Call(t.Context(), l.Client, text, func(_, of int64) { total = of })
+			if err != nil || got != text || total != int64(len(text)) {
+				t.Errorf("sent %d bytes, got %d, progress out of %d: %v", len(text), len(got), total, err)
+			}
+		})
+	}
+	calls.Wait()
+}
+
+func TestNullIsAResult(t *testing.T) {
+	const list Op[None, []string] = "list"
+	var server Server
+	Handle(&server, list, func(context.Context, None, Progress) ([]string, error) { return nil, nil })
+	if got, err := list.Call(t.Context(), connect(t, &server).Client, None{}, nil); got != nil || err != nil {
+		t.Errorf("got %v, %v", got, err)
+	}
+}
+
+func TestAFailedCallLeavesTheConnectionSound(t *testing.T) {
+	huge := strings.Repeat("x", maxFrame)
+	l := serving(t, func(_ context.Context, text string, _ Progress) (string, error) {
+		switch text {
+		case "fail":
+			return "", errors.New("no space left")
+		case "mute":
+			return "", errors.New("")
+		case "panic":
+			panic("boom")
+		case "huge":
+			return huge, nil
+		}
+		return text, nil
+	})
+	check := func(err error, want string) {
+		t.Helper()
+		if err == nil || errors.Is(err, ErrDisconnected) || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+		if got, err := echo.Call(t.Context(), l.Client, "next", nil); got != "next" {
+			t.Errorf("the call after %q: %v", want, err)
+		}
+	}
+	for text, want := range map[string]string{"fail": "no space left", "mute": "failed", "panic": "echo operation: boom", "huge": "over the limit", huge: "over the limit"} {
+		_, err := echo.Call(t.Context(), l.Client, text, nil)
+		check(err, want)
+	}
+	_, err := Op[None, None]("newer").Call(t.Context(), l.Client, None{}, nil)
+	check(err, `no operation "newer"`)
+	_, err = Op[string, int](echo).Call(t.Context(), l.Client, "text", nil)
+	check(err, "the same version?")
+	_, err = Op[int, string](echo).Call(t.Context(), l.Client, 1, nil)
+	check(err, "cannot unmarshal")
+}
+
+func TestCancellationReachesTheHandler(t *testing.T) {
+	ctx, cancel := context.WithCancelCause(t.Context())
+	cause, stopped := errors.New("interrupted"), make(chan struct{})
+	l := serving(t, func(ctx context.Context, _ string, _ Progress) (string, error) {
+		cancel(cause)
+		<-ctx.Done()
+		close(stopped)
+		return "", ctx.Err()
+	})
+	// The second call must not reach the handler at all.
+	for range 2 {
+		if _, err := echo.Call(ctx, l.Client, "", nil); !errors.Is(err, cause) {
+			t.Errorf("got %v", err)
+		}
+		<-stopped
+	}
+}
+
+func TestLostConnection(t *testing.T) {
+	running, stopping, release := make(chan struct{}), make(chan struct{}), make(chan struct{})
+	l := serving(t, func(ctx context.Context, _ string, _ Progress) (string, error) {
+		close(running)
+		<-ctx.Done()
+		close(stopping)
+		<-release
+		return "too late", nil
+	})
+	defer close(release)
+	go func() {
+		<-running
+		l.far.Close()
+	}()
+	for range 2 {
+		if _, err := echo.Call(t.Context(), l.Client, "", nil); !errors.Is(err, ErrDisconnected) {
+			t.Errorf("got %v", err)
+		}
+	}
+	if !l.Closed() {
+		t.Error("the client has not noticed")
+	}
+	<-stopping
+	select {
+	case <-l.served:
+		t.Error("Serve returned with an operation still running")
+	default:
+	}
+}
+
+func TestTunnel(t *testing.T) {
+	services := make(chan net.Conn, 1)
+	var server Server
+	HandleTunnel(&server, dial, func(context.Context, None) (net.Conn, error) {
+		select {
+		case conn := <-services:
+			return conn, nil
+		default:
+			return nil, errors.New("connection refused")
+		}
+	})
+	l := connect(t, &server)
+	if _, err := dial.Tunnel(t.Context(), l.Client, None{}); err == nil || err.Error() != "connection refused" {
+		t.Errorf("got %v", err)
+	}
+	open := func() (near, service net.Conn) {
+		far, service := net.Pipe()
+		services <- far
+		// As with a socket, the context bounds only the dial.
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		near, err := dial.Tunnel(ctx, l.Client, None{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		return near, service
+	}
+	payload := bytes.Repeat([]byte{0, 1, 0xff}, 1<<18)
+	send := func(from, to net.Conn) {
+		defer to.Close()
+		go func() {
+			_, _ = from.Write(payload)
+			from.Close()
+		}()
+		if got, err := io.ReadAll(to); err != nil || !bytes.Equal(got, payload) {
+			t.Errorf("%d of %d bytes arrived: %v", len(got), len(payload), err)
+		}
+	}
+	near, service := open()
+	send(near, service)
+	near, service = open()
+	send(service, near)
+}
+
+func frame(size uint32, body string) []byte {
+	return append(binary.BigEndian.AppendUint32(nil, size), body...)
+}
+
+func FuzzReadFrame(f *testing.F) {
+	for _, seed := range [][]byte{nil, {0, 0}, frame(0, ""), frame(2, "{}tunnel"), frame(9, "{}"), frame(12, `{"result":1}`), frame(maxFrame+1, "{}"), frame(1<<32-1, "{}")} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		r := bytes.NewReader(data)
+		_, err := readFrame[reply](r)
+		if len(data) < 4 {
+			if err == nil {
+				t.Fatal("a frame without a length was accepted")
+			}
+			return
+		}
+		size, taken := int64(binary.BigEndian.Uint32(data)), int64(len(data)-r.Len()-4)
+		if size > maxFrame && (taken > 0 || !errors.As(err, new(oversize))) {
+			t.Fatalf("read %d bytes of an oversize frame: %v", taken, err)
+		}
+		if taken > size || err == nil && taken != size {
+			t.Fatalf("read %d bytes of a frame of %d: %v", taken, size, err)
+		}
+	})
+}
