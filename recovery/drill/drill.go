@@ -65,7 +65,9 @@ func Run(ctx context.Context, options Options) (_ Report, err error) {
 		return Report{}, err
 	}
 	defer d.cluster.Close()
-	err = d.run(ctx)
+	if err = d.run(ctx); err != nil && ctx.Err() != nil {
+		err = context.Cause(ctx) // whatever else went wrong followed from that
+	}
 	d.report.Passed = err == nil
 	return d.report, err
 }
