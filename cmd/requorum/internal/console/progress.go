@@ -103,6 +103,9 @@ func (p *Progress) redraw(began time.Time) {
 // line stops short of the last column, where some terminals would wrap.
 func (p *Progress) line(mark, text, amount string, elapsed time.Duration) string {
 	right := fmt.Sprintf(" %s %5.1fs", amount, elapsed.Seconds())
+	if len(right) > p.page.width*3/4-len("  x ") {
+		right = fmt.Sprintf(" %5.1fs", elapsed.Seconds()) // a line that wraps cannot be redrawn
+	}
 	room := max(1, p.page.width-len("  x ")-len(right)-1)
 	text = ansi.Truncate(escape(text), room, "…")
 	return clearLine + "  " + mark + " " + text + strings.Repeat(" ", room-lipgloss.Width(text)) + right

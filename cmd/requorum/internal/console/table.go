@@ -7,6 +7,9 @@ import (
 	"github.com/charmbracelet/lipgloss"
 )
 
+// Blank is the text of a cell that has no value.
+const Blank = "-"
+
 // Cell is one field of a table.
 type Cell struct {
 	Text string
@@ -14,7 +17,7 @@ type Cell struct {
 }
 
 // Table writes aligned columns. The first column holds names, which are never cut:
-// one that is too long for the page gets a line of its own.
+// one that is too long for the page gets a line of its own. On a page too narrow even for that, each row is a paragraph.
 func (p *Page) Table(header []string, rows [][]Cell) {
 	const gap = 2
 	heads := make([]Cell, len(header))
@@ -29,8 +32,9 @@ func (p *Page) Table(header []string, rows [][]Cell) {
 		}
 		total += gap + widths[column]
 	}
-	if total > p.width {
-		widths[0] = max(len(header[0]), widths[0]-(total-p.width))
+	if widths[0] -= max(0, total-p.width); widths[0] < len(header[0]) {
+		p.records(header, rows[1:])
+		return
 	}
 	for n, row := range rows {
 		var line strings.Builder
@@ -44,5 +48,18 @@ func (p *Page) Table(header []string, rows [][]Cell) {
 			}
 		}
 		fmt.Fprintln(p.out, strings.TrimRight(line.String(), " "))
+	}
+}
+
+func (p *Page) records(header []string, rows [][]Cell) {
+	for _, row := range rows {
+		var fields []string
+		for column, cell := range row[1:] {
+			if cell.Text != Blank {
+				fields = append(fields, strings.ToLower(header[column+1])+"="+escape(cell.Text))
+			}
+		}
+		fmt.Fprintln(p.out, "  "+p.paint(escape(row[0].Text), row[0].Tone, true))
+		p.Item(Plain, "    ", strings.Join(fields, " "))
 	}
 }
