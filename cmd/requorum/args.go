@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/requorum/requorum/recovery"
 	"github.com/urfave/cli/v2"
@@ -19,100 +20,193 @@ type refusal struct{ error }
 
 func (refusal) Is(target error) bool { return target == recovery.ErrRefused }
 
+var errNoTerminal = refusal{errors.New("there is no terminal to confirm on, so nothing was changed; add --yes to go ahead, or --dry-run to see the plan")}
+
 func usage(c *cli.Context, format string, args ...any) error {
-	return usageError{fmt.Errorf("%s; see \"%s --help\"", fmt.Sprintf(format, args...), c.Command.HelpName)}
+	return usageOf(c.Command.HelpName, fmt.Sprintf(format, args...))
 }
 
-func badFlag(c *cli.Context, err error, _ bool) error {
-	// Go's flag package names every flag with one dash.
-	text := strings.NewReplacer("flag provided but not defined: -", "there is no flag --", "flag needs an argument: -", "a value is missing after --", "for flag -", "for --").Replace(err.Error())
-	return usage(c, "%s", text)
+func usageOf(command, problem string) error {
+	return usageError{fmt.Errorf("%s\nSee \"%s --help\".", problem, command)} //nolint:revive,staticcheck // the last line is a sentence
 }
 
-// chooseCommand is the action of a command that only holds others.
-func chooseCommand(c *cli.Context) error {
-	if !c.Args().Present() {
-		return cli.ShowSubcommandHelp(c)
-	}
-	return usage(c, "there is no command %q", c.Args().First())
+// invocation is a command line, sorted: the library stops reading flags at the first other word.
+type invocation struct {
+	// path leads to command, from "requorum" on.
+	path    []string
+	command *cli.Command
+	flags   []givenFlag
+	rest    []string
+	// json is known even when the rest is wrong, as a usage error must be JSON too.
+	json, help bool
 }
 
-func noArguments(c *cli.Context) error {
-	if c.Args().Present() {
-		return usage(c, "%q is not expected here", c.Args().First())
+type givenFlag struct {
+	spelling, value string
+	hasValue        bool
+}
+
+func (g givenFlag) among(flags []cli.Flag) cli.Flag {
+	for _, flag := range flags {
+		if slices.Contains(flag.Names(), strings.TrimLeft(g.spelling, "-")) {
+			return flag
+		}
 	}
 	return nil
 }
 
-func allCommands(commands []*cli.Command) []*cli.Command {
-	all := slices.Clone(commands)
-	for _, command := range commands {
-		all = append(all, allCommands(command.Subcommands)...)
-	}
-	return all
+func isFlag(word string) bool { return len(word) > 1 && word[0] == '-' }
+
+func isSwitch(flag cli.Flag) bool {
+	_, is := flag.(*cli.BoolFlag)
+	return is
 }
 
-// normalize orders arguments as commands, flags, then the rest, because the library
-// stops reading flags at the first other word. It also reports whether JSON is wanted, as even a usage error must know.
-func normalize(app *cli.App, args []string) (_ []string, json bool) {
-	if len(args) == 1 && args[0] == "--version" {
-		return []string{"version"}, false
-	}
-	var path, flags, rest []string
-	candidates := app.Commands
+func parse(app *cli.App, args []string) invocation {
+	in := invocation{path: []string{app.Name}, command: &cli.Command{Usage: app.Usage, Description: app.Description, Subcommands: app.Commands}}
+	known := allFlags(app.Commands)
 	for ; len(args) > 0; args = args[1:] {
 		word := args[0]
-		if word == "--" {
-			rest = append(rest, args[1:]...)
-			break
+		if word == "--version" && len(in.path) == 1 {
+			word = "version"
 		}
-		if len(word) < 2 || word[0] != '-' {
-			if i := slices.IndexFunc(candidates, func(c *cli.Command) bool { return c.HasName(word) }); i >= 0 && rest == nil {
-				path, candidates = append(path, word), candidates[i].Subcommands
-			} else {
-				rest = append(rest, word)
+		choosing := in.rest == nil && len(in.command.Subcommands) > 0
+		switch {
+		case word == "--":
+			in.rest = append(in.rest, args[1:]...)
+			return in
+		case word == "--help" || word == "-help" || word == "-h" || word == "help" && choosing:
+			in.help = true
+		case isFlag(word):
+			var given givenFlag
+			given.spelling, given.value, given.hasValue = strings.Cut(word, "=")
+			flag := given.among(known)
+			// A flag is never taken for a value: with $NAME unset, "--user $NAME --dry-run" would be a real run.
+			if flag != nil && !isSwitch(flag) && !given.hasValue && len(args) > 1 && !isFlag(args[1]) {
+				args = args[1:]
+				given.value, given.hasValue = args[0], true
 			}
-			continue
+			if flag != nil && flag.Names()[0] == jsonFlag {
+				on, err := strconv.ParseBool(given.value)
+				in.json = on || err != nil
+			}
+			in.flags = append(in.flags, given)
+		case choosing && in.command.Command(word) != nil:
+			in.path, in.command = append(in.path, word), in.command.Command(word)
+		default:
+			in.rest = append(in.rest, word)
 		}
-		flags = append(flags, word)
-		name, value, inline := strings.Cut(strings.TrimLeft(word, "-"), "=")
-		if name == jsonFlag {
-			parsed, _ := strconv.ParseBool(value)
-			json = parsed || !inline
+	}
+	return in
+}
+
+// wantsHelp is also true of a bare "requorum" or "requorum runs".
+func (in invocation) wantsHelp() bool {
+	if len(in.command.Subcommands) > 0 {
+		return in.rest == nil && (in.help || in.flags == nil)
+	}
+	return in.help
+}
+
+// normalized returns the words for the library, with each flag under one name, as it refuses "-H a --host b".
+func (in invocation) normalized() ([]string, error) {
+	name := strings.Join(in.path, " ")
+	if commands := in.command.Subcommands; len(commands) > 0 {
+		problem := "a command is missing"
+		if in.rest != nil {
+			problem = fmt.Sprintf("there is no command %q", withoutPassword(in.rest[0]))
 		}
-		if takesValue(app, name) && !inline && len(args) > 1 {
-			args = args[1:]
-			flags = append(flags, args[0])
+		var names []string
+		for _, command := range commands {
+			names = append(names, command.Name)
+		}
+		return nil, usageOf(name, problem+"; choose from "+strings.Join(names, ", "))
+	}
+	words := slices.Clone(in.path)
+	for _, given := range in.flags {
+		flag := given.among(in.command.Flags)
+		if problem := given.problem(flag); problem != "" {
+			return nil, usageOf(name, problem)
+		}
+		word := "--" + flag.Names()[0]
+		if given.hasValue {
+			word += "=" + given.value
+		}
+		words = append(words, word)
+	}
+	return slices.Concat(words, []string{"--"}, in.rest), nil
+}
+
+func (g givenFlag) problem(flag cli.Flag) string {
+	switch flag.(type) {
+	case nil:
+		return "there is no flag " + withoutPassword(g.spelling)
+	case *cli.BoolFlag:
+		if _, err := strconv.ParseBool(g.value); g.hasValue && err != nil {
+			return g.spelling + " takes no value"
+		}
+		return ""
+	case *cli.DurationFlag:
+		if duration, err := time.ParseDuration(g.value); err != nil || duration <= 0 {
+			return g.spelling + " needs a time above zero, with its unit, such as 90s or 5m"
+		}
+	case *cli.StringSliceFlag:
+		if slices.Contains(splitCommas(g.value), "") && g.hasValue {
+			return g.spelling + " has an empty value"
 		}
 	}
 	switch {
-	case len(rest) == 0:
-		return slices.Concat(path, flags), json
-	case len(candidates) > 0:
-		return slices.Concat(path, rest), json // an unknown command is the error, not the flags meant for it
+	case !g.hasValue:
+		return "a value is missing after " + g.spelling
+	case strings.TrimSpace(g.value) == "":
+		// That is an unset shell variable far more often than a wish for the default.
+		return g.spelling + " has an empty value"
 	}
-	return slices.Concat(path, flags, []string{"--"}, rest), json
+	return ""
 }
 
-func takesValue(app *cli.App, name string) bool {
-	for _, command := range allCommands(app.Commands) {
-		for _, flag := range command.Flags {
-			if _, isSwitch := flag.(*cli.BoolFlag); !isSwitch && slices.Contains(flag.Names(), name) {
-				return true
-			}
-		}
+// withoutPassword makes a word safe to repeat, as it may be a user:password that has lost its flag.
+func withoutPassword(word string) string {
+	if before, _, found := strings.Cut(word, ":"); found {
+		return before + ":..."
 	}
-	return false
+	return word
+}
+
+func noArguments(c *cli.Context) error {
+	switch {
+	case !c.Args().Present():
+		return nil
+	case c.IsSet("user"):
+		return usage(c, "a word has no flag; it is not shown, as it may be the password, which goes in %s", etcdPasswordVariable)
+	case readsHosts(c.Command):
+		return usage(c, "%q is not expected here; a host goes after --host, and a list has commas and no spaces", withoutPassword(c.Args().First()))
+	}
+	return usage(c, "%q is not expected here", withoutPassword(c.Args().First()))
+}
+
+func readsHosts(command *cli.Command) bool {
+	return givenFlag{spelling: "--host"}.among(command.Flags) != nil
+}
+
+func allFlags(commands []*cli.Command) (flags []cli.Flag) {
+	for _, command := range commands {
+		flags = slices.Concat(flags, command.Flags, allFlags(command.Subcommands))
+	}
+	return flags
 }
 
 // commaList reads a flag that is repeated, or holds a comma list, or both.
 func commaList(c *cli.Context, name string) (items []string) {
 	for _, value := range c.StringSlice(name) {
-		for item := range strings.SplitSeq(value, ",") {
-			items = append(items, strings.TrimSpace(item))
-		}
+		items = append(items, splitCommas(value)...)
 	}
 	return items
 }
 
-var errNoTerminal = refusal{errors.New("there is no terminal to confirm on, so nothing was changed; add --yes to go ahead, or --dry-run to see the plan")}
+func splitCommas(list string) (items []string) {
+	for item := range strings.SplitSeq(list, ",") {
+		items = append(items, strings.TrimSpace(item))
+	}
+	return items
+}

@@ -22,16 +22,14 @@ func (p *program) change(c *cli.Context, work func(recovery.Target, recovery.Con
 		Dead: commaList(c, "dead"), AcceptDataLoss: c.Bool("accept-data-loss"), DryRun: c.Bool("dry-run"),
 		Confirm: func(plan recovery.Report) error {
 			shown = true
-			showPlan(p.out, plan)
-			p.out.Text("")
-			return p.confirm(c, "Carry out this plan?")
+			return p.confirm(c, func(page *console.Page) { showPlan(page, plan) }, "Carry out this plan?")
 		},
 	}
 	err := p.withTarget(c, func(target recovery.Target) (err error) {
 		if err = mayAsk(c); err == nil {
 			report, err = work(target, consent)
 		}
-		return err
+		return explainInterruption(c.Context, err)
 	})
 	if report.Outcome == "" {
 		report = recovery.NotStarted(err)
@@ -109,6 +107,9 @@ func repeatedChoices(c *cli.Context) (words []string) {
 	}
 	if survivor := c.String("survivor"); survivor != "" {
 		words = append(words, "--survivor", survivor)
+	}
+	if c.IsSet("timeout") {
+		words = append(words, "--timeout", c.Duration("timeout").String())
 	}
 	for _, name := range []string{"accept-data-loss", "single-node"} {
 		if c.Bool(name) {

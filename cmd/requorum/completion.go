@@ -35,23 +35,28 @@ func completionCommand() *cli.Command {
 // bashCompletion lists the words in the script itself, so that pressing Tab never runs a command that changes hosts.
 func bashCompletion(app *cli.App) string {
 	var cases strings.Builder
-	var describe func(path string, commands []*cli.Command, flags []cli.Flag)
-	describe = func(path string, commands []*cli.Command, flags []cli.Flag) {
-		var words []string
-		for _, command := range commands {
-			words = append(words, command.Name)
-			describe(path+command.Name+" ", command.Subcommands, command.Flags)
+	var describe func(path string, command *cli.Command)
+	describe = func(path string, command *cli.Command) {
+		words, flags := []string{}, []string{"--help"}
+		if command.Name == "completion" {
+			words = []string{"bash", "fish", "zsh"}
 		}
-		for _, flag := range flags {
-			words = append(words, "--"+flag.Names()[0])
+		for _, sub := range command.Subcommands {
+			words = append(words, sub.Name)
+			describe(path+sub.Name+" ", sub)
 		}
-		fmt.Fprintf(&cases, "    %q*) choices=%q ;;\n", path, strings.Join(words, " "))
+		for _, flag := range command.Flags {
+			flags = append(flags, "--"+flag.Names()[0])
+		}
+		fmt.Fprintf(&cases, "    %q*) choices=%q flags=%q ;;\n", path, strings.Join(words, " "), strings.Join(flags, " "))
 	}
-	describe("", app.Commands, nil)
+	describe("", &cli.Command{Subcommands: app.Commands})
 	return `_requorum() {
-  local choices
+  local choices flags
   case "${COMP_WORDS[*]:1:$((COMP_CWORD - 1))} " in
 ` + cases.String() + `  esac
+  # With no choices, as after --inventory, the shell offers files.
+  case "${COMP_WORDS[COMP_CWORD]}" in -*) choices=$flags ;; esac
   COMPREPLY=($(compgen -W "$choices" -- "${COMP_WORDS[COMP_CWORD]}"))
 }
 complete -o default -F _requorum requorum

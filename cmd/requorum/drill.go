@@ -19,8 +19,8 @@ func (p *program) drillCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "drill",
 		Usage: "break and recover a throwaway cluster on this machine",
-		Description: "Starts three real etcd servers on loopback, kills them under load, destroys\n" +
-			"two disks, recovers, and checks every acknowledged write. It needs no root\n" +
+		Description: "Starts three real etcd servers on loopback, kills them under load, destroys " +
+			"two disks, recovers, and checks every acknowledged write. It needs no root " +
 			"and nothing installed, and touches only a temporary directory.",
 		Flags:  []cli.Flag{outputFlag(), timeoutFlag()},
 		Before: noArguments,
@@ -29,9 +29,8 @@ func (p *program) drillCommand() *cli.Command {
 }
 
 func (p *program) drill(c *cli.Context) error {
-	if err := checkValues(c); err != nil {
-		return err
-	}
+	p.errOut.Text("This is a drill, on a throwaway cluster in a temporary directory.")
+	p.errOut.Text("")
 	report, err := drill.Run(c.Context, drill.Options{
 		Timeout: c.Duration("timeout"), Observe: p.progress.Observe,
 		ShowPlan: func(plan recovery.Report) {

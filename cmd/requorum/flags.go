@@ -20,13 +20,13 @@ const (
 )
 
 func targetFlags() []cli.Flag {
-	const hosts, etcd = "Hosts:", "Credentials, found on the hosts by default:"
+	const hosts, etcd = "Hosts", "Credentials, found on the hosts by default"
 	return []cli.Flag{
-		&cli.StringSliceFlag{Category: hosts, Name: "host", Aliases: []string{"H"}, Usage: "an etcd `HOST`, as [user@]host[:port]; one is enough, and with none it is this machine"},
+		&cli.StringSliceFlag{Category: hosts, Name: "host", Aliases: []string{"H"}, Usage: "an etcd `HOST`, as [user@]host[:port]; one is enough, as the others are found from it; with none, this machine"},
 		&cli.StringFlag{Category: hosts, Name: "inventory", Usage: "a YAML `FILE` of hosts, for what cannot be discovered"},
 		&cli.StringFlag{Category: hosts, Name: "jump", Aliases: []string{"J"}, Usage: "reach the hosts through these `HOSTS`, as ssh -J does"},
 		&cli.StringSliceFlag{Category: hosts, Name: "identity", Aliases: []string{"i"}, Usage: "an SSH private key `FILE`"},
-		&cli.StringFlag{Category: hosts, Name: "ssh-user", Usage: "log in as `USER`"},
+		&cli.StringFlag{Category: hosts, Name: "ssh-user", Usage: "log in as `USER`; a password for sudo is asked for, or read from " + sudoPasswordVariable},
 		&cli.StringFlag{Category: hosts, Name: "ssh-config", Usage: "read this `FILE` instead of ~/.ssh/config"},
 		&cli.StringFlag{Category: hosts, Name: "agent-binary", Usage: "the requorum `FILE` for hosts of another OS or architecture"},
 		&cli.StringSliceFlag{Category: etcd, Name: "endpoints", Usage: "etcd's client `URLS`, for members whose hosts cannot be read"},
@@ -67,9 +67,6 @@ func consentFlags() []cli.Flag {
 
 // withTarget runs a command's work on the cluster that its flags describe.
 func (p *program) withTarget(c *cli.Context, work func(recovery.Target) error) error {
-	if err := checkValues(c); err != nil {
-		return err
-	}
 	target := recovery.Target{
 		Hosts: commaList(c, "host"), Inventory: c.String("inventory"), Endpoints: commaList(c, "endpoints"),
 		CACert: c.String("cacert"), Cert: c.String("cert"), Key: c.String("key"), Kubeconfig: c.String("kubeconfig"),
@@ -95,23 +92,9 @@ func (p *program) withTarget(c *cli.Context, work func(recovery.Target) error) e
 	return work(target)
 }
 
-// checkValues refuses an empty value, which is an unset shell variable far more often than a wish for the default.
-func checkValues(c *cli.Context) error {
-	for _, flag := range c.Command.Flags {
-		name := flag.Names()[0]
-		if _, isText := flag.(*cli.StringFlag); isText && c.IsSet(name) && c.String(name) == "" || slices.Contains(commaList(c, name), "") {
-			return usage(c, "--%s has an empty value", name)
-		}
-	}
-	if c.Duration("timeout") <= 0 {
-		return usage(c, "--timeout must be more than zero")
-	}
-	return nil
-}
-
 // takeSecret keeps a secret from the programs that this one starts, such as a ProxyCommand.
 func takeSecret(variable string) string {
-	defer os.Unsetenv(variable)
+	defer func() { _ = os.Unsetenv(variable) }()
 	return os.Getenv(variable)
 }
 
@@ -119,6 +102,8 @@ func (p *program) etcdLogin(c *cli.Context) (user, password string, err error) {
 	fromEnvironment := takeSecret(etcdPasswordVariable)
 	user, password, inline := strings.Cut(c.String("user"), ":")
 	switch {
+	case user == "" && inline:
+		err = usage(c, "--user has no name before its colon")
 	case user == "" || inline:
 	case fromEnvironment != "":
 		password = fromEnvironment
@@ -132,7 +117,7 @@ func (p *program) etcdLogin(c *cli.Context) (user, password string, err error) {
 
 // commandFor spells out a requorum command for the same cluster. It leaves out any password.
 func commandFor(c *cli.Context, args ...string) []string {
-	words := append([]string{"requorum"}, args...)
+	words := append([]string{os.Args[0]}, args...) // in an outage it is often ./requorum, and not on the PATH
 	for _, flag := range targetFlags() {
 		name := flag.Names()[0]
 		values := c.StringSlice(name)
@@ -143,7 +128,11 @@ func commandFor(c *cli.Context, args ...string) []string {
 			if name == "user" {
 				value, _, _ = strings.Cut(value, ":")
 			}
-			words = append(words, "--"+name, value)
+			if isFlag(value) {
+				words = append(words, "--"+name+"="+value)
+			} else {
+				words = append(words, "--"+name, value)
+			}
 		}
 	}
 	return words
@@ -157,10 +146,17 @@ func mayAsk(c *cli.Context) error {
 	return errNoTerminal
 }
 
-func (p *program) confirm(c *cli.Context, question string) error {
+// confirm shows what is about to happen, and asks unless --yes has answered.
+func (p *program) confirm(c *cli.Context, show func(*console.Page), question string) error {
+	spaced := func(page *console.Page) {
+		show(page)
+		page.Text("")
+	}
+	spaced(p.out)
 	if c.Bool("yes") {
 		return nil
 	}
+	console.Remind(p.out, spaced)
 	if agreed, err := p.prompter.Confirm(question); err != nil || !agreed {
 		return errors.New("not confirmed, so nothing was changed")
 	}

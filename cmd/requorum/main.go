@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/requorum/requorum/cmd/requorum/internal/console"
 	"github.com/requorum/requorum/recovery"
@@ -26,13 +27,8 @@ const (
 	exitNo       = 5
 )
 
-const exitCodeHelp = `Exit codes:
-  0  done and verified, or nothing to do
-  1  failed part-way, or could not tell
-  2  bad usage or input; nothing changed
-  3  refused or not confirmed; nothing changed
-  4  serving, but members are missing
-  5  quorum is lost, or there is more than one history`
+// slowStop is how long Ctrl-C may seem to do nothing before that is explained.
+const slowStop = time.Second
 
 var errInterrupted = errors.New("interrupted")
 
@@ -65,7 +61,11 @@ func run(args []string) int {
 	p := &program{out: console.NewPage(os.Stdout), errOut: console.NewPage(os.Stderr)}
 	p.progress = console.NewProgress(p.errOut)
 	p.prompter = console.Prompter{Interrupt: ctx, Progress: p.progress}
-	return p.finish(p.run(ctx, args))
+	defer context.AfterFunc(ctx, func() {
+		time.Sleep(slowStop)
+		p.progress.Pause(func() { p.errOut.Text("Stopping at a safe point. Ctrl-C again stops at once.") })
+	})()
+	return p.finish(explainInterruption(ctx, p.run(ctx, args)))
 }
 
 // runInternal serves the two ways in which requorum starts itself.
@@ -85,7 +85,10 @@ func runInternal(args []string) (bool, error) {
 func interruptible() (context.Context, func()) {
 	ctx, cancel := context.WithCancelCause(context.Background())
 	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	if !signal.Ignored(syscall.SIGHUP) { // under nohup, a recovery outlives the operator's SSH session
+		signal.Notify(signals, syscall.SIGHUP)
+	}
 	// A reader that goes away, as "| head" does, must not end a recovery half-way.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	go func() {
@@ -96,6 +99,14 @@ func interruptible() (context.Context, func()) {
 	return ctx, func() { cancel(nil) }
 }
 
+// explainInterruption puts Ctrl-C in the place of "context canceled".
+func explainInterruption(ctx context.Context, err error) error {
+	if errors.Is(err, context.Canceled) && ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return err
+}
+
 func (p *program) run(ctx context.Context, args []string) (err error) {
 	defer func() {
 		if fault := recover(); fault != nil {
@@ -103,33 +114,36 @@ func (p *program) run(ctx context.Context, args []string) (err error) {
 		}
 	}()
 	app := p.app()
-	args, p.json = normalize(app, args)
-	if p.json {
+	in := parse(app, args)
+	if in.wantsHelp() {
+		showHelp(p.out, in.path, in.command)
+		return nil
+	}
+	if p.json = in.json; p.json {
 		p.out = p.errOut
 	}
-	err = app.RunContext(ctx, append([]string{app.Name}, args...))
-	if errors.As(err, new(cli.ExitCoder)) {
-		return usageError{err} // the library's own complaints, such as an unknown help topic
+	if args, err = in.normalized(); err != nil {
+		if in.command.Name == "recover" || in.command.Name == "undo" {
+			writeJSON(p, changeDocument{Report: recovery.NotStarted(err), Error: err.Error()})
+		}
+		return err
 	}
-	return err
+	return app.RunContext(ctx, args)
 }
 
 func (p *program) app() *cli.App {
 	app := &cli.App{
 		Name:        "requorum",
 		Usage:       "recover an etcd cluster that has lost its quorum",
-		Description: "Start with \"requorum status\". \"requorum drill\" rehearses on this machine.\n\n" + exitCodeHelp,
+		Description: "In an outage, start with \"requorum status\" on an etcd host, or add --host to reach one over SSH. It changes nothing, and says what to run next.",
 		Commands:    []*cli.Command{p.statusCommand(), p.recoverCommand(), p.undoCommand(), p.runsCommand(), p.drillCommand(), p.versionCommand(), completionCommand()},
-		Action:      chooseCommand,
 		HideVersion: true,
+		HideHelp:    true,
 		// Lists are split where they make sense: a path may hold a comma.
 		DisableSliceFlagSeparator: true,
 		ExitErrHandler:            func(*cli.Context, error) {},
-		OnUsageError:              badFlag,
 	}
-	for _, command := range allCommands(app.Commands) {
-		command.OnUsageError, command.HideHelpCommand = badFlag, true
-	}
+	hideLibraryHelp(app.Commands)
 	return app
 }
 

@@ -9,12 +9,12 @@ func (p *program) recoverCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "recover",
 		Usage: "diagnose, show the plan, ask, carry it out, and verify",
-		Description: "Picks the least destructive remedy that works: replace a broken minority,\n" +
-			"start a stopped majority, or rebuild from the best survivor. Old data is set\n" +
-			"aside, never deleted. Running it again resumes; \"requorum undo\" goes back.\n\n" + exitCodeHelp,
+		Description: "Picks the least destructive remedy that works: replace a broken minority, " +
+			"start a stopped majority, or rebuild from the best survivor. Old data is set " +
+			"aside, never deleted. Running it again resumes; \"requorum undo\" goes back.",
 		Flags: changeFlags(append(consentFlags(),
-			&cli.StringFlag{Name: "survivor", Usage: "rebuild from the disk of the member of this `NAME`"},
-			switchFlag("single-node", "stop at one member"),
+			&cli.StringFlag{Name: "survivor", Usage: "rebuild from the disk of member `NAME`; by default, from the one with the newest log"},
+			switchFlag("single-node", "rebuild a cluster of one member, and add no others"),
 		)...),
 		Before: noArguments,
 		Action: func(c *cli.Context) error {

@@ -21,9 +21,8 @@ func (p *program) runsCommand() *cli.Command {
 		}
 	}
 	return &cli.Command{
-		Name:   "runs",
-		Usage:  "list, show or clean past recoveries",
-		Action: chooseCommand,
+		Name:  "runs",
+		Usage: "list, show or clean past recoveries",
 		Subcommands: []*cli.Command{
 			{Name: "list", Usage: "list the runs, and the space that their kept data takes", Flags: surveyFlags(), Before: noArguments, Action: onTarget(p.listRuns)},
 			{Name: "show", Usage: "show a run's report; by default, the last one's", ArgsUsage: "[RUN]", Flags: surveyFlags(), Action: onTarget(p.showRun)},
@@ -37,15 +36,15 @@ func (p *program) listRuns(c *cli.Context, target recovery.Target) error {
 	if err != nil {
 		return err
 	}
-	p.showRuns(runs, "These hosts have had no recovery.")
+	showRuns(p.out, runs, "These hosts have had no recovery.")
 	writeJSON(p, runsDocument{runs})
 	return nil
 }
 
-func (p *program) showRuns(runs []recovery.PastRun, whenNone string) {
-	p.out.Text("")
+func showRuns(page *console.Page, runs []recovery.PastRun, whenNone string) {
+	page.Text("")
 	if len(runs) == 0 {
-		p.out.Text(whenNone)
+		page.Text(whenNone)
 		return
 	}
 	var rows [][]console.Cell
@@ -56,7 +55,7 @@ func (p *program) showRuns(runs []recovery.PastRun, whenNone string) {
 		}
 		rows = append(rows, []console.Cell{{Text: run.Run}, {Text: run.Remedy}, {Text: run.State}, {Text: humanize.IBytes(uint64(bytes))}})
 	}
-	p.out.Table([]string{"RUN", "REMEDY", "STATE", "KEPT"}, rows)
+	page.Table([]string{"RUN", "REMEDY", "STATE", "KEPT"}, rows)
 }
 
 func (p *program) showRun(c *cli.Context, target recovery.Target) error {
@@ -87,25 +86,23 @@ func (p *program) cleanRuns(c *cli.Context, target recovery.Target) error {
 	if err := mayAsk(c); err != nil {
 		return err
 	}
-	show := func(runs []recovery.PastRun) {
-		p.showRuns(runs, "Nothing to clean.")
+	show := func(page *console.Page, runs []recovery.PastRun) {
+		showRuns(page, runs, "Nothing to clean.")
 		for _, run := range runs {
-			showKept(p.out, run.Kept)
+			showKept(page, run.Kept)
 		}
 	}
 	runs, err := recovery.CleanRuns(c.Context, target, recovery.CleanOptions{
 		IDs: c.Args().Slice(), DryRun: c.Bool("dry-run"),
 		Confirm: func(runs []recovery.PastRun) error {
-			show(runs)
-			p.out.Text("")
-			return p.confirm(c, "Delete this data for good? These runs can then not be undone.")
+			return p.confirm(c, func(page *console.Page) { show(page, runs) }, "Delete this data for good? These runs can then not be undone.")
 		},
 	})
 	switch {
 	case err != nil:
 		return err
 	case len(runs) == 0 || c.Bool("dry-run"):
-		show(runs)
+		show(p.out, runs)
 	default:
 		p.out.Heading(console.Good, "Deleted.")
 	}

@@ -45,7 +45,7 @@ func memberRow(m recovery.Member, survivor bool) []console.Cell {
 	case "no-quorum", "stopped", "fenced", "learner":
 		state.Tone = console.Caution
 	}
-	evidence := slices.Repeat([]string{"-"}, 5)
+	evidence := slices.Repeat([]string{console.Blank}, 5)
 	if d := m.Disk; d != nil {
 		evidence = []string{strconv.Itoa(d.History), fmt.Sprint(d.Term), fmt.Sprint(d.Index), fmt.Sprint(d.Revision), humanize.IBytes(uint64(d.Bytes))}
 	}

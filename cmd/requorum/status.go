@@ -16,7 +16,7 @@ func (p *program) statusCommand() *cli.Command {
 	return &cli.Command{
 		Name:        "status",
 		Usage:       "show each member's state, the verdict, and what to run next",
-		Description: "Reads every member's disk and asks its server. It changes no etcd data\nor configuration.",
+		Description: "Reads every member's disk and asks its server. It changes no etcd data or configuration.",
 		Flags:       surveyFlags(),
 		Before:      noArguments,
 		Action: func(c *cli.Context) error {

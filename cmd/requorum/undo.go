@@ -9,7 +9,7 @@ func (p *program) undoCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "undo",
 		Usage: "put every host back as it was before the last recover",
-		Description: "Stops every member, returns the old data and configuration, and leaves etcd\n" +
+		Description: "Stops every member, returns the old data and configuration, and leaves etcd " +
 			"running or stopped as it was found. What was written since is set aside.",
 		Flags:  changeFlags(consentFlags()...),
 		Before: noArguments,
