@@ -236,3 +236,25 @@ func TestCleanedRunCannotBeUndone(t *testing.T) {
 	b.run(undoWith(acceptLoss), recovery.OutcomeRefused, "runs clean")
 	b.checkServes("m1")
 }
+
+func TestRunOfAnotherClusterOnTheSameHostIsIgnored(t *testing.T) {
+	b := newBed(t, "3.6", 2)
+	b.disaster()
+	b.kill(plainRecover, after("fence"))
+	other := startBed(t, "3.6", 1)
+	b.must(os.CopyFS(filepath.Join(other.Member("m1").Dir, "requorum"), os.DirFS(filepath.Join(b.Member("m1").Dir, "requorum"))))
+	other.run(plainUndo, recovery.OutcomeNothingToDo)
+	other.run(plainRecover, recovery.OutcomeNothingToDo)
+}
+
+func TestResumeRefusesAfterTheOldClusterServedAgain(t *testing.T) {
+	b := newBed(t, "3.6", 3)
+	b.Kill()
+	b.kill(recoverWith(recovery.RecoverOptions{Survivor: "m1", Consent: acceptLoss}), before("set-aside"))
+	b.must(b.Start())
+	b.write("m2", 3)
+	b.run(plainRecover, recovery.OutcomeRefused, "undo")
+	b.run(plainUndo, recovery.OutcomeUndone)
+	b.checkRemedy(b.run(plainRecover, recovery.OutcomeRecovered), "start", "")
+	b.checkServes("m1", "m2", "m3")
+}

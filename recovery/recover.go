@@ -54,7 +54,11 @@ func Recover(ctx context.Context, target Target, options RecoverOptions) (Report
 		if err != nil || options.DryRun {
 			return report, err
 		}
-		return Recover(ctx, target, options)
+		if report, err = Recover(ctx, target, options); report.Outcome == OutcomeRefused {
+			// A refusal promises that nothing has changed, and the undo has changed the hosts.
+			report.Outcome, err = OutcomeFailed, errors.New("the interrupted undo is finished, but no new recovery was begun: "+err.Error())
+		}
+		return report, err
 	}
 	defer session.Close()
 	request := plan.Request{Survivor: options.Survivor, Dead: options.Dead, AcceptDataLoss: options.AcceptDataLoss, SingleNode: options.SingleNode}
@@ -137,7 +141,7 @@ func checkStillCurrent(ctx context.Context, session *survey.Session, approved *p
 		return err
 	}
 	sameStep := func(a, b journal.Step) bool { return a.ID() == b.ID() && slices.Equal(a.Hosts, b.Hosts) }
-	if fresh.Run == nil || len(fresh.Problems) > 0 || !slices.EqualFunc(fresh.Run.Steps, approved.Run.Steps, sameStep) {
+	if fresh.Run == nil || len(fresh.Problems) > 0 || !slices.EqualFunc(fresh.Run.Steps, approved.Run.Steps, sameStep) || approved.Run.Unapproved(fresh.Run.Losses) != nil {
 		return fault.Refusal("the cluster changed while the plan was being confirmed; run the command again for a new plan")
 	}
 	return nil

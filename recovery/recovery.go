@@ -114,6 +114,11 @@ func (t Target) seeds() (seeds []survey.Seed, _ error) {
 
 func (t Target) credentials() (survey.Credentials, error) {
 	credentials := survey.Credentials{Endpoints: t.Endpoints}
+	for _, endpoint := range t.Endpoints {
+		if scheme, _, found := strings.Cut(endpoint, "://"); found && scheme != "http" && scheme != "https" {
+			return credentials, fault.Usage("--endpoints %s is not an http or https URL; give one such as https://10.0.0.1:2379", endpoint)
+		}
+	}
 	if t.User != "" {
 		credentials.Login = &clients.Login{User: t.User, Password: t.Password}
 	}

@@ -238,3 +238,43 @@ func TestEndpointsOfAnotherClusterAreRefused(t *testing.T) {
 		t.Errorf("the error is %v, want one of usage", err)
 	}
 }
+
+func TestLearnerOrRemovedMemberCanBeTheSurvivor(t *testing.T) {
+	t.Parallel()
+	for _, kind := range []string{"learner", "removed"} {
+		t.Run(kind, func(t *testing.T) {
+			b := newBed(t, "3.6", 2)
+			b.disaster()
+			b.kill(plainRecover, before("promote:m2"))
+			b.write("m1", 3)
+			b.with("m2", "the last write", func(ctx context.Context, client *clientv3.Client) error {
+				resp, err := client.Get(ctx, testKeys, clientv3.WithPrefix(), clientv3.WithSerializable(), clientv3.WithCountOnly())
+				if err == nil && resp.Count < int64(len(b.acknowledged)) {
+					return errors.New("it is behind")
+				}
+				return err
+			})
+			if kind == "removed" {
+				b.run(plainRecover, recovery.OutcomeRecovered)
+				b.with("m2", "its own removal", func(ctx context.Context, client *clientv3.Client) error {
+					if !b.Member("m2").Running() {
+						return nil
+					}
+					status, err := client.Status(ctx, b.Member("m2").ClientURL)
+					if err == nil {
+						_, err = client.MemberRemove(ctx, status.Header.MemberId)
+					}
+					return err
+				})
+			} else {
+				b.awaitInStep("m1")
+			}
+			b.Kill()
+			b.wipe("m1")
+			b.target.Hosts = b.names()
+			report := b.run(recoverWith(recovery.RecoverOptions{Consent: acceptLoss}), recovery.OutcomeRecovered)
+			b.checkRemedy(report, "rebuild", "m2")
+			b.checkServes("m1", "m2")
+		})
+	}
+}

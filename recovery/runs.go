@@ -21,6 +21,8 @@ type PastRun struct {
 	Ended    time.Time `json:"ended,omitzero"`
 	// Cleaned says that it can no longer be undone.
 	Cleaned bool `json:"cleaned"`
+	// Unreached names the hosts whose kept data is neither counted nor cleaned.
+	Unreached []string `json:"unreached"`
 }
 
 // CleanOptions steer CleanRuns.
@@ -97,12 +99,8 @@ func describePast(ctx context.Context, session *survey.Session, runs []*journal.
 	for _, run := range runs {
 		report := describeRun(run, run.Steps)
 		report.Kept = keptBy(ctx, session, run)
-		for _, host := range run.Hosts {
-			if host.Touched() && session.Host(session.Cluster.Of(host)) == nil {
-				report.Warnings = append(slices.Clone(report.Warnings), host.Name+" was not reached, so the data that it keeps is not counted or cleaned.")
-			}
-		}
-		past = append(past, PastRun{RunReport: report, Operator: run.Operator, Started: run.Started, Ended: run.Ended, Cleaned: run.Cleaned})
+		unreached := run.Names(func(h journal.Host) bool { return h.Touched() && session.Host(session.Cluster.Of(h)) == nil })
+		past = append(past, PastRun{RunReport: report, Operator: run.Operator, Started: run.Started, Ended: run.Ended, Cleaned: run.Cleaned, Unreached: orEmpty(unreached)})
 	}
 	return past
 }

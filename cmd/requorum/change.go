@@ -55,6 +55,11 @@ func (p *program) conclude(c *cli.Context, report recovery.Report, err error) (n
 	case recovery.OutcomeRecovered:
 		showResult(p.out, report.RunReport)
 		p.out.Heading(console.Good, "Recovered and verified.")
+		if len(report.Missing) > 0 {
+			next = append(commandFor(c, "recover"), "--host", strings.Join(missingHosts(report), ","))
+			p.out.Text("To add the other hosts later:")
+			p.out.Command(next)
+		}
 	case recovery.OutcomeUndone:
 		showResult(p.out, report.RunReport)
 		p.out.Heading(console.Good, "Undone. The hosts are as they were before run "+report.Run+".")
@@ -71,6 +76,19 @@ func (p *program) conclude(c *cli.Context, report recovery.Report, err error) (n
 		return p.showWaysOn(c, report, err)
 	}
 	return next
+}
+
+func missingHosts(report recovery.Report) (hosts []string) {
+	for _, missing := range report.Missing {
+		host := missing.Name
+		for _, m := range report.Before.Members {
+			if m.Name == missing.Name && m.Host != "" {
+				host = m.Host
+			}
+		}
+		hosts = append(hosts, host)
+	}
+	return hosts
 }
 
 func (p *program) showWaysOn(c *cli.Context, report recovery.Report, err error) []string {

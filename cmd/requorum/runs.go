@@ -2,6 +2,8 @@ package main
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -56,6 +58,11 @@ func showRuns(page *console.Page, runs []recovery.PastRun, whenNone string) {
 		rows = append(rows, []console.Cell{{Text: run.Run}, {Text: run.Remedy}, {Text: run.State}, {Text: humanize.IBytes(uint64(bytes))}})
 	}
 	page.Table([]string{"RUN", "REMEDY", "STATE", "KEPT"}, rows)
+	for _, run := range runs {
+		if len(run.Unreached) > 0 {
+			page.Item(console.Caution, "  ! ", fmt.Sprintf("Run %s: the data on %s is neither counted nor cleaned, as it cannot be reached.", run.Run, strings.Join(run.Unreached, ", ")))
+		}
+	}
 }
 
 func (p *program) showRun(c *cli.Context, target recovery.Target) error {
@@ -103,6 +110,9 @@ func (p *program) cleanRuns(c *cli.Context, target recovery.Target) error {
 		return err
 	case len(runs) == 0 || c.Bool("dry-run"):
 		show(p.out, runs)
+	case slices.ContainsFunc(runs, func(run recovery.PastRun) bool { return len(run.Unreached) > 0 }):
+		p.exit = exitDegraded
+		p.out.Heading(console.Caution, "Deleted on the hosts that answered. Run this again when the others do.")
 	default:
 		p.out.Heading(console.Good, "Deleted.")
 	}

@@ -84,7 +84,7 @@ func showPlan(page *console.Page, report recovery.Report) {
 func showResult(page *console.Page, run recovery.RunReport) {
 	if r := run.Restored; r != nil {
 		page.Heading(console.Plain, "Restored from "+run.Survivor)
-		page.Item(console.Plain, "  ", fmt.Sprintf("%s keys. %s entries came from its log alone, %s of them past its commit index. The revision went from %d to %d, so every watcher must list again.",
+		page.Item(console.Plain, "  ", fmt.Sprintf("Keys: %s. Entries that only its log had: %s (%s past its commit index).\nThe revision went from %d to %d, so every watcher must list again.",
 			humanize.Comma(r.Keys), humanize.Comma(int64(r.EntriesReplayed)), humanize.Comma(int64(r.EntriesUncommitted)), r.SourceRevision, r.Revision))
 	}
 	if len(run.Verification) > 0 {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"os"
 
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
@@ -20,6 +21,14 @@ type Kubeconfig struct{ config *rest.Config }
 
 // ReadKubeconfig reads the operator's own file, as kubectl would.
 func ReadKubeconfig(path string) (Kubeconfig, error) {
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return Kubeconfig{}, fmt.Errorf("--kubeconfig %s: %w", path, err)
+	}
+	// The parser's own message can quote the file, and so its keys.
+	if _, err := clientcmd.Load(content); err != nil {
+		return Kubeconfig{}, fmt.Errorf("--kubeconfig %s is not a kubeconfig; \"kubectl config view --kubeconfig\" says what is wrong with it", path)
+	}
 	config, err := clientcmd.BuildConfigFromFlags("", path)
 	if err == nil {
 		err = rest.LoadTLSFiles(config)

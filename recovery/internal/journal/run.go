@@ -107,6 +107,8 @@ type Host struct {
 	ControlPlane bool `json:"controlPlane"`
 	// FormerID is the member to remove before this host joins a cluster that kept its quorum.
 	FormerID uint64 `json:"formerID,omitempty"`
+	// Ranked is where its stopped log ended when a rebuild judged it.
+	Ranked snapshot.Position `json:"ranked,omitzero"`
 	// Absent says that the run never touched this host.
 	Absent bool `json:"absent"`
 	// LeftOut says why a joiner is not joined.
@@ -192,6 +194,16 @@ func (r *Run) Survivor() string {
 		}
 	}
 	return ""
+}
+
+// Unapproved returns the first of these losses that the run's plan did not show, or nil.
+func (r *Run) Unapproved(losses []Loss) *Loss {
+	for _, loss := range losses {
+		if !slices.ContainsFunc(r.Losses, func(approved Loss) bool { return approved.Kind == loss.Kind && approved.Member == loss.Member }) {
+			return &loss
+		}
+	}
+	return nil
 }
 
 // Short reports whether the run ends without a member that was wanted, or with one unfenced.

@@ -75,9 +75,12 @@ func Rerank(run *journal.Run, stopped *facts.Cluster) error {
 		return fmt.Errorf("the data on %s is no longer usable", run.Survivor())
 	}
 	d := Diagnose(stopped, survivor.Name)
-	for _, loss := range d.lossesFrom(survivor) {
-		if !slices.ContainsFunc(run.Losses, func(approved journal.Loss) bool { return approved.Kind == loss.Kind && approved.Member == loss.Member }) {
-			return fmt.Errorf("the disks changed before they were fenced, and this was not in the plan: %s", loss.Text)
+	if loss := run.Unapproved(d.lossesFrom(survivor)); loss != nil {
+		return fmt.Errorf("the disks changed before they were fenced, and this was not in the plan: %s", loss.Text)
+	}
+	for i, host := range run.Hosts {
+		if m := stopped.Of(host); m != nil {
+			run.Hosts[i].Ranked = m.Disk().Last
 		}
 	}
 	run.HighestRevision = max(run.HighestRevision, HighestRevision(stopped))

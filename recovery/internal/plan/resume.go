@@ -72,6 +72,9 @@ func (p *Plan) resume(unfinished *journal.Run) {
 		}
 	}
 	p.checkAbsent(absent)
+	if p.Run.Did(journal.Rank, "") && !p.Run.Did(journal.SetAside, "") {
+		p.checkLogsHeldStill()
+	}
 	if p.Run.Remedy == journal.Rebuild && p.Run.Did(journal.Install, "") {
 		p.checkRestoredDataRemains()
 	}
@@ -122,6 +125,15 @@ func (p *Plan) checkVoter(host journal.Host, m *facts.Member) {
 
 func (p *Plan) refuseStopped(host journal.Host) {
 	p.refuse("Run %s needs etcd on %s, which has stopped since. Start it there and run this command again; or rebuild with --survivor NAME.", p.Run.ID, host.Name)
+}
+
+// checkLogsHeldStill notices a fence that was lifted by hand. What was written since is not in the data that the run has restored.
+func (p *Plan) checkLogsHeldStill() {
+	for _, host := range p.Run.Hosts {
+		if m := p.Cluster.Of(host); m != nil && host.Touched() && m.Disk().HasData && m.Disk().Last != host.Ranked {
+			p.refuse("etcd has run on %s since run %s fenced it, so that run would lose what was written meanwhile. Go back with \"requorum undo\", then recover again.", host.Name, p.Run.ID)
+		}
+	}
 }
 
 func (p *Plan) checkRestoredDataRemains() {

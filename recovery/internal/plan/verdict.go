@@ -133,4 +133,6 @@ func (d *Diagnosis) phrase(m *facts.Member) string {
 	}
 }
 
-func list(members []*facts.Member) string { return strings.Join(facts.Names(members), ", ") }
+func list(members []*facts.Member) string {
+	return strings.Join(slices.Sorted(slices.Values(facts.Names(members))), ", ")
+}

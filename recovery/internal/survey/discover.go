@@ -158,7 +158,7 @@ func (s *Session) mergeDuplicates() {
 		case len(m.PeerURLs) == 0: // named twice
 		case len(owner.PeerURLs) == 0:
 			owner.Name, owner.PeerURLs = m.Name, m.PeerURLs
-		case owner.Name == m.Name || samePorts(owner.PeerURLs, m.PeerURLs) && !isLoopback(m.PeerURLs[0]):
+		case owner.Name == m.Name || sharePort(owner.PeerURLs, m.PeerURLs) && !isLoopback(m.PeerURLs[0]):
 			owner.Aliases = append(owner.Aliases, m.PeerURLs...)
 		default:
 			s.link(m).sameAs = nil
@@ -169,10 +169,14 @@ func (s *Session) mergeDuplicates() {
 	})
 }
 
-func samePorts(a, b []string) bool {
-	_, portA, _ := net.SplitHostPort(facts.Address(a[0]))
-	_, portB, _ := net.SplitHostPort(facts.Address(b[0]))
-	return portA == portB
+func sharePort(a, b []string) bool {
+	portOf := func(url string) string {
+		_, port, _ := net.SplitHostPort(facts.Address(url))
+		return port
+	}
+	return slices.ContainsFunc(a, func(x string) bool {
+		return slices.ContainsFunc(b, func(y string) bool { return portOf(x) == portOf(y) })
+	})
 }
 
 func isLoopback(url string) bool {

@@ -14,6 +14,9 @@ import (
 // Inspect adds the costlier facts that only the checks before a change need.
 func (s *Session) Inspect(ctx context.Context) error {
 	configured := facts.Where(s.Cluster.Members, func(m *facts.Member) bool { return m.Etcd() != nil })
+	if len(configured) == 0 {
+		return nil
+	}
 	_, err := s.options.Observe.Step("preflight", "check space, certificates, ports, versions and keys", func() error {
 		return parallel.Each(configured, func(m *facts.Member) (err error) {
 			m.CredentialProblem = s.credentialProblem(ctx, m)

@@ -9,7 +9,6 @@ import (
 	"github.com/requorum/requorum/recovery/internal/clients"
 	"github.com/requorum/requorum/recovery/internal/event"
 	"github.com/requorum/requorum/recovery/internal/facts"
-	"github.com/requorum/requorum/recovery/internal/journal"
 	"github.com/requorum/requorum/recovery/internal/parallel"
 	"github.com/requorum/requorum/remote"
 )
@@ -152,18 +151,3 @@ func (s *Session) Refresh(ctx context.Context) error {
 	return ctx.Err()
 }
 
-func (s *Session) mergeJournals() (unreadable []string) {
-	var copies []*journal.Run
-	for _, m := range s.Cluster.Members {
-		for id, content := range m.Host.Journals {
-			run, err := journal.Decode(content)
-			if err != nil {
-				unreadable = append(unreadable, fmt.Sprintf("the journal of run %s on %s cannot be read: %v; use the release that wrote it, or copy the file from another host", id, m.Name, err))
-				continue
-			}
-			copies = append(copies, run)
-		}
-	}
-	s.Cluster.Runs = journal.Merge(copies)
-	return unreadable
-}
