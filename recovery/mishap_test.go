@@ -15,7 +15,10 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
-var singleNode = recoverWith(recovery.RecoverOptions{SingleNode: true})
+var (
+	singleNode = recoverWith(recovery.RecoverOptions{SingleNode: true})
+	cleanAll   = recovery.CleanOptions{Confirm: func([]recovery.PastRun) error { return nil }}
+)
 
 func (b *bed) checkFailedCheck(report recovery.Report, name string) {
 	b.Helper()
@@ -215,9 +218,8 @@ func TestUndoIsCalledOffByAWriteAfterItsPlan(t *testing.T) {
 func TestCleanedRunCannotBeUndone(t *testing.T) {
 	b := newBed(t, "3.6", 3)
 	b.disaster()
-	clean := recovery.CleanOptions{Confirm: func([]recovery.PastRun) error { return nil }}
 	b.kill(singleNode, after("set-aside"))
-	if _, err := recovery.CleanRuns(t.Context(), b.target, clean); !errors.Is(err, recovery.ErrRefused) {
+	if _, err := recovery.CleanRuns(t.Context(), b.target, cleanAll); !errors.Is(err, recovery.ErrRefused) {
 		t.Fatalf("cleaning an unfinished run gave %v, want a refusal", err)
 	}
 	report := b.run(singleNode, recovery.OutcomeRecovered)
@@ -226,7 +228,7 @@ func TestCleanedRunCannotBeUndone(t *testing.T) {
 		t.Fatalf("the runs are %+v, want one that keeps data on m1", runs)
 	}
 
-	_, err = recovery.CleanRuns(t.Context(), b.target, clean)
+	_, err = recovery.CleanRuns(t.Context(), b.target, cleanAll)
 	b.must(err)
 	for _, path := range runs[0].Kept[0].Paths {
 		if _, err := os.Stat(path); !errors.Is(err, os.ErrNotExist) {
@@ -245,16 +247,4 @@ func TestRunOfAnotherClusterOnTheSameHostIsIgnored(t *testing.T) {
 	b.must(os.CopyFS(filepath.Join(other.Member("m1").Dir, "requorum"), os.DirFS(filepath.Join(b.Member("m1").Dir, "requorum"))))
 	other.run(plainUndo, recovery.OutcomeNothingToDo)
 	other.run(plainRecover, recovery.OutcomeNothingToDo)
-}
-
-func TestResumeRefusesAfterTheOldClusterServedAgain(t *testing.T) {
-	b := newBed(t, "3.6", 3)
-	b.Kill()
-	b.kill(recoverWith(recovery.RecoverOptions{Survivor: "m1", Consent: acceptLoss}), before("set-aside"))
-	b.must(b.Start())
-	b.write("m2", 3)
-	b.run(plainRecover, recovery.OutcomeRefused, "undo")
-	b.run(plainUndo, recovery.OutcomeUndone)
-	b.checkRemedy(b.run(plainRecover, recovery.OutcomeRecovered), "start", "")
-	b.checkServes("m1", "m2", "m3")
 }

@@ -136,7 +136,7 @@ func checkStillCurrent(ctx context.Context, session *survey.Session, approved *p
 	if err := session.Refresh(ctx); err != nil {
 		return err
 	}
-	fresh, err := plan.Make(session.Cluster, request)
+	fresh, err := makePlan(ctx, session, request)
 	if err != nil {
 		return err
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/requorum/requorum/recovery/internal/facts"
 	"github.com/requorum/requorum/recovery/internal/fault"
 	"github.com/requorum/requorum/recovery/internal/journal"
+	"github.com/requorum/requorum/recovery/internal/plan"
 	"github.com/requorum/requorum/recovery/internal/survey"
 )
 
@@ -56,7 +57,7 @@ func CleanRuns(ctx context.Context, target Target, options CleanOptions) ([]Past
 	if err != nil {
 		return nil, err
 	}
-	if run := session.Cluster.Runs.Unfinished(); run != nil && slices.Contains(runs, run) {
+	if run := session.Cluster.Runs.Unfinished(); run != nil && slices.Contains(runs, run) && (len(options.IDs) == 0 || !plan.Overtaken(session.Cluster, run)) {
 		return nil, fault.Refusal("run %s is unfinished, and needs the data that it set aside; finish it with \"requorum recover\", or go back with \"requorum undo\"", run.ID)
 	}
 	runs = slices.DeleteFunc(runs, func(run *journal.Run) bool { return run.Cleaned && len(keptBy(ctx, session, run)) == 0 })
@@ -71,6 +72,9 @@ func CleanRuns(ctx context.Context, target Target, options CleanOptions) ([]Past
 		return past, fault.Refusal("%w", err)
 	}
 	for _, run := range runs {
+		if run == session.Cluster.Runs.Unfinished() {
+			run.State = journal.Aborted
+		}
 		if err := apply.Clean(ctx, session, run); err != nil {
 			return past, err
 		}

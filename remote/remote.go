@@ -33,6 +33,8 @@ type (
 	DigestResult = agent.DigestResult
 	// KeptData is where a run has set data aside on a host, and how much.
 	KeptData = agent.KeptData
+	// Trace is what a run has left on a host.
+	Trace = agent.Trace
 	// PortState is what a host sees when it connects to an address.
 	PortState = agent.PortState
 	// Progress reports how much of a long operation is done.
@@ -46,6 +48,14 @@ const (
 	PortOpen   = agent.PortOpen
 	PortClosed = agent.PortClosed
 	PortSilent = agent.PortSilent
+)
+
+// The traces of a run.
+const (
+	TraceHeld     = agent.TraceHeld
+	TraceNone     = agent.TraceNone
+	TraceLost     = agent.TraceLost
+	TraceReleased = agent.TraceReleased
 )
 
 var (

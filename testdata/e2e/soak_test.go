@@ -59,7 +59,7 @@ func TestSoakKubeadmKilledAtEveryStep(t *testing.T) {
 	for _, step := range steps {
 		c.chapter("undo from "+step.ID, func() {
 			c.startRecovery("cp1").killAt("start " + step.ID)
-			c.requorum("undo", "--host", "cp2", "--yes", "--accept-data-loss").ends(exitOK, "undone")
+			c.requorum("undo", "--host", "cp2", "--yes", "--json", "--accept-data-loss").ends(exitOK, "undone")
 			configuration.checkUnchanged()
 		})
 	}

@@ -70,7 +70,7 @@ func (a *applier) save(ctx context.Context) error {
 	holders := a.run.Names(func(h journal.Host) bool { return !h.Absent && a.host(h.Name) != nil })
 	return a.onHosts(ctx, holders, func(ctx context.Context, host *remote.Host, h journal.Host) error {
 		err := host.WriteJournal(ctx, a.run.ID, content)
-		dispensable := a.run.Serving() && !a.votes(h) && a.run.State != journal.Undoing && a.run.State != journal.Undone
+		dispensable := (h.Missing() || a.run.Serving() && !a.votes(h)) && a.run.State != journal.Undoing && a.run.State != journal.Undone
 		if err != nil && !dispensable {
 			return fmt.Errorf("write the journal: %w", err)
 		}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 
-	"github.com/requorum/requorum/manifests"
 	"github.com/requorum/requorum/recovery/internal/clients"
 	"github.com/requorum/requorum/recovery/internal/facts"
 	"github.com/requorum/requorum/recovery/internal/journal"
@@ -15,11 +14,7 @@ import (
 // restart starts a stopped majority. etcd ignores the initial cluster where it has
 // data, but a leftover force-new-cluster would evict the others, and configuring removes that.
 func (a *applier) restart(ctx context.Context, step journal.Step) error {
-	var cluster []manifests.Peer
-	for _, host := range a.run.Hosts {
-		cluster = append(cluster, manifests.Peer{Name: host.Name, URLs: host.PeerURLs})
-	}
-	if err := a.launch(ctx, cluster, step.Hosts...); err != nil {
+	if err := a.launch(ctx, a.peers(), step.Hosts...); err != nil {
 		return err
 	}
 	return a.awaitQuorum(ctx, a.run.Names(a.votes)...)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/requorum/requorum/manifests"
 	"github.com/requorum/requorum/recovery/internal/clients"
@@ -32,7 +33,9 @@ func (a *applier) rank(ctx context.Context, _ journal.Step) error {
 	return plan.Rerank(a.run, stopped)
 }
 
-func (a *applier) restore(ctx context.Context, step journal.Step) error {
+func (a *applier) restore(ctx context.Context, _ journal.Step) error {
+	ctx, progress, stop := a.watchdog(ctx, event.Bytes)
+	defer stop()
 	restored, err := a.host(a.run.Survivor()).Restore(ctx, remote.RestoreRequest{
 		Run: a.run.ID,
 		// The cluster's ID is a hash of this and the peer URLs. A new one keeps old members out.
@@ -41,7 +44,7 @@ func (a *applier) restore(ctx context.Context, step journal.Step) error {
 		Bump:          revisionBump,
 		AcceptDamage:  a.AcceptDataLoss || slices.ContainsFunc(a.run.Losses, func(l journal.Loss) bool { return l.Kind == journal.Damage && l.Member == a.run.Survivor() }),
 		ServerVersion: a.run.ServerVersion,
-	}, a.Observe.Counter(event.Bytes, step.ID()))
+	}, progress)
 	if err != nil {
 		return err
 	}
@@ -50,8 +53,40 @@ func (a *applier) restore(ctx context.Context, step journal.Step) error {
 	return nil
 }
 
+// setAside first configures each host as "existing", so that one which is emptied and then left out can never found a cluster.
 func (a *applier) setAside(ctx context.Context, step journal.Step) error {
-	return a.onEach(ctx, (*remote.Host).SetAside, step.Hosts...)
+	var mu sync.Mutex
+	failed := map[string]error{}
+	err := a.onHosts(ctx, step.Hosts, func(ctx context.Context, host *remote.Host, h journal.Host) (err error) {
+		if h.Role == journal.Survivor {
+			return host.SetAside(ctx, a.run.ID)
+		}
+		if err = host.Configure(ctx, a.run.ID, a.peers()); err == nil {
+			err = host.SetAside(ctx, a.run.ID)
+		}
+		if err == nil || !host.Connected() {
+			return err
+		}
+		// It is fenced, so its bad disk need not keep the others down.
+		mu.Lock()
+		defer mu.Unlock()
+		failed[h.Name] = err
+		return nil
+	})
+	for name, failure := range failed {
+		a.run.LeaveOut(name, "its old data could not be set aside: "+failure.Error())
+	}
+	return err
+}
+
+// peers is the cluster as it should end up.
+func (a *applier) peers() (peers []manifests.Peer) {
+	for _, host := range a.run.Hosts {
+		if host.Role != journal.Retired {
+			peers = append(peers, manifests.Peer{Name: host.Name, URLs: host.PeerURLs})
+		}
+	}
+	return peers
 }
 
 func (a *applier) install(ctx context.Context, _ journal.Step) error {
@@ -92,7 +127,7 @@ func (a *applier) isOurs(ctx context.Context, etcd *clients.Etcd) error {
 }
 
 // prove comes before the control plane starts, because an API server compacts the restored revision away.
-func (a *applier) prove(ctx context.Context, step journal.Step) error {
+func (a *applier) prove(ctx context.Context, _ journal.Step) error {
 	survivor, want := a.run.Survivor(), a.run.Restored
 	request := remote.DigestRequest{Revision: want.Revision}
 	err := a.awaitEtcd(ctx, survivor, survivor+" to serve", func(ctx context.Context, etcd *clients.Etcd) (err error) {
@@ -105,7 +140,9 @@ func (a *applier) prove(ctx context.Context, step journal.Step) error {
 	if err != nil {
 		return err
 	}
-	served, err := a.host(survivor).ServedDigest(ctx, request, a.Observe.Counter(event.Keys, step.ID()))
+	ctx, progress, stop := a.watchdog(ctx, event.Keys)
+	defer stop()
+	served, err := a.host(survivor).ServedDigest(ctx, request, progress)
 	if err != nil {
 		return err
 	}
@@ -129,11 +166,13 @@ func (a *applier) startControlPlane(ctx context.Context, step journal.Step) erro
 	return a.onEach(ctx, (*remote.Host).StartControlPlane, step.Member)
 }
 
-func (a *applier) snapshot(ctx context.Context, step journal.Step) (err error) {
+func (a *applier) snapshot(ctx context.Context, _ journal.Step) (err error) {
 	host := a.host(a.run.Survivor())
 	if host == nil {
 		return errors.New("the survivor cannot be reached")
 	}
-	a.run.Snapshot, err = host.SaveSnapshot(ctx, a.run.ID, a.Observe.Counter(event.Bytes, step.ID()))
+	ctx, progress, stop := a.watchdog(ctx, event.Bytes)
+	defer stop()
+	a.run.Snapshot, err = host.SaveSnapshot(ctx, a.run.ID, progress)
 	return err
 }

@@ -86,12 +86,10 @@ func (a *applier) release(ctx context.Context, step journal.Step) error {
 	return a.onEach(ctx, (*remote.Host).Release, step.Hosts...)
 }
 
-// Clean deletes what a run has set aside. The journal says so first, so that no undo finds half of it gone.
+// Clean deletes what a run has set aside. The journal is written afterwards, as it may be what has no room until then.
 func Clean(ctx context.Context, session *survey.Session, run *journal.Run) error {
 	a := &applier{session: session, run: run}
 	run.Cleaned = true
-	if err := a.save(ctx); err != nil {
-		return err
-	}
-	return a.onEach(ctx, (*remote.Host).Clean, run.Names(func(h journal.Host) bool { return h.Touched() && a.host(h.Name) != nil })...)
+	err := a.onEach(ctx, (*remote.Host).Clean, run.Names(func(h journal.Host) bool { return h.Touched() && a.host(h.Name) != nil })...)
+	return errors.Join(err, a.save(ctx))
 }

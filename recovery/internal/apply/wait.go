@@ -79,6 +79,23 @@ func (a *applier) await(ctx context.Context, w wait) error {
 	}
 }
 
+// watchdog is for one long call to a host. It cancels the call when that stops reporting progress.
+func (a *applier) watchdog(ctx context.Context, kind event.Kind) (_ context.Context, progress func(done, total int64), stop func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	// Some phases of a large restore report nothing for a while.
+	limit := hostPatience + a.Patience
+	timer := time.AfterFunc(limit, func() { cancel(fmt.Errorf("the host made no progress for %s; look for a hung disk", limit)) })
+	report := a.Observe.Counter(kind, a.step)
+	progress = func(done, total int64) {
+		timer.Reset(limit)
+		report(done, total)
+	}
+	return ctx, progress, func() {
+		timer.Stop()
+		cancel(nil)
+	}
+}
+
 func (a *applier) logTail(ctx context.Context, w wait) string {
 	if w.Program == "" || len(w.On) == 0 || a.host(w.On[0]) == nil {
 		return ""

@@ -94,6 +94,16 @@ func Merge(copies []*Run) Runs {
 	})
 }
 
+// Last returns the newest run that was not aborted, or nil.
+func (runs Runs) Last() *Run {
+	for _, run := range slices.Backward(runs) {
+		if run.State != Aborted {
+			return run
+		}
+	}
+	return nil
+}
+
 // Current returns the newest run that is still in effect, or nil. It supersedes all before it.
 func (runs Runs) Current() *Run {
 	for _, run := range slices.Backward(runs) {

@@ -28,7 +28,7 @@ type State string
 const (
 	Running  State = "unfinished"
 	Finished State = "finished"
-	// Aborted runs stopped before they moved any data, and lifted their fences.
+	// Aborted runs have no effect: they lifted their fences before moving any data, or were overtaken by hand and cleaned.
 	Aborted State = "aborted"
 	// Undoing runs can only go back: their old data may already be in place again.
 	Undoing State = "undoing"

@@ -139,7 +139,7 @@ func replacedBy(h *History, runs journal.Runs) *journal.Run {
 		return nil
 	}
 	for _, run := range slices.Backward(runs) {
-		if !run.Did(journal.Install, "") || run.State == journal.Undone || run.State == journal.Undoing {
+		if !run.Did(journal.Install, "") || run.State != journal.Running && run.State != journal.Finished {
 			continue
 		}
 		for _, ancestor := range run.Replaced {

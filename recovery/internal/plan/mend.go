@@ -56,9 +56,10 @@ func (p *Plan) mendingRole(m *facts.Member, remedy journal.Remedy) journal.Role 
 		return journal.Untouched
 	case remedy != journal.Start || !p.isVoter(m):
 		return journal.Joiner
-	case state == StateNoQuorum:
+	// After a long outage its API server sits in a crash back-off, which only a fence clears.
+	case state == StateNoQuorum && m.APIServer() == nil:
 		return journal.Untouched
-	case state == StateStopped || state == StateFenced:
+	case state == StateNoQuorum || state == StateStopped || state == StateFenced:
 		return journal.Restarted
 	case m.Etcd() == nil && !p.declaredDead(m) && !p.anyJoinable():
 		// Starting a majority is safe whatever this host is doing, so it need not hold that up.

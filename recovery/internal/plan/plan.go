@@ -47,11 +47,13 @@ func Make(c *facts.Cluster, request Request) (*Plan, error) {
 	switch {
 	case unfinished != nil && unfinished.State == journal.Undoing:
 		p.refuse("Run %s is partly undone. Finish that with \"requorum undo\".", unfinished.ID)
-	case unfinished != nil && p.resumable(unfinished):
+	case unfinished != nil && Overtaken(c, unfinished) && request.Survivor == "":
+		p.refuse("Run %[1]s is unfinished, but its survivor has been given other data since. To keep that data, close the run with \"requorum runs clean %[1]s\", or rebuild with --survivor NAME. To return to the data from before the run, use \"requorum undo --accept-data-loss\".", unfinished.ID)
+	case unfinished != nil && !Overtaken(c, unfinished) && p.resumable(unfinished):
 		p.resume(unfinished)
 	case unfinished != nil:
 		p.rebuild()
-		p.warn("Run %s lost its quorum before it finished, so this one takes its place.", unfinished.ID)
+		p.warn("Run %s cannot be finished, so this one takes its place.", unfinished.ID)
 	default:
 		p.choose()
 	}

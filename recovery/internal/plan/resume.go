@@ -53,6 +53,8 @@ func (p *Plan) resume(unfinished *journal.Run) {
 	for _, host := range p.Run.Hosts {
 		m := p.Cluster.Of(host)
 		switch {
+		case m != nil && host.Absent && host.Role == journal.Joiner:
+			p.checkStillAway(host, m)
 		case m == nil || host.Absent || host.Role == journal.Untouched && p.State(m) == StateHealthy:
 		case m.Etcd() == nil && !p.expendable(host):
 			p.refuse("Run %s cannot go on without %s: %s Bring it back, or go back with \"requorum undo --dead %s\".", p.Run.ID, host.Name, Absence(m), host.Name)
@@ -78,7 +80,41 @@ func (p *Plan) resume(unfinished *journal.Run) {
 	if p.Run.Remedy == journal.Rebuild && p.Run.Did(journal.Install, "") {
 		p.checkRestoredDataRemains()
 	}
+	if p.Run.Remedy == journal.Replace && !p.movedOn(p.Run) {
+		p.checkQuorumHoldsWithoutJoiners()
+	}
 	p.checkCredentials()
+}
+
+// checkStillAway notices a host that the run went without, and that has come back unfenced with data that was never ranked.
+func (p *Plan) checkStillAway(host journal.Host, m *facts.Member) {
+	switch {
+	case !m.Alive() && (m.Etcd() == nil || !m.Disk().HasData):
+	case p.Run.Serving():
+		p.Run.Host(host.Name).LeftOut = "it came back during the run, and is not fenced"
+	default:
+		p.refuse("%s has come back since run %s went without it, and may hold newer data. Go back with \"requorum undo\", then recover again.", host.Name, p.Run.ID)
+	}
+}
+
+// checkQuorumHoldsWithoutJoiners keeps an old plan from fencing a member that the quorum has come to depend on.
+func (p *Plan) checkQuorumHoldsWithoutJoiners() {
+	staying := facts.Where(p.votersIn(StateHealthy), func(m *facts.Member) bool {
+		return slices.ContainsFunc(p.Run.Hosts, func(h journal.Host) bool { return h.Role == journal.Untouched && p.Cluster.Of(h) == m })
+	})
+	if p.Main != nil && len(staying) < p.Main.Quorum() {
+		p.refuse("The members that run %s relies on are no longer a quorum. Call it off with \"requorum undo\", then recover again.", p.Run.ID)
+	}
+}
+
+// Overtaken reports whether someone has put other data in the survivor's place since a rebuild moved the old away.
+func Overtaken(c *facts.Cluster, run *journal.Run) bool {
+	if run.State != journal.Running || run.Remedy != journal.Rebuild || !run.Did(journal.SetAside, "") {
+		return false
+	}
+	survivor := c.Of(*run.Host(run.Survivor()))
+	restoredRemains := c.Find(func(m *facts.Member) bool { return m.Disk().Present && m.Disk().ClusterID == run.ClusterID }) != nil
+	return survivor != nil && survivor.Disk().HasData && !restoredRemains
 }
 
 // expendable reports whether the run can end well without this host.

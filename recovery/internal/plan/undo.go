@@ -6,6 +6,8 @@ import (
 
 	"github.com/requorum/requorum/recovery/internal/facts"
 	"github.com/requorum/requorum/recovery/internal/journal"
+	"github.com/requorum/requorum/remote"
+	"github.com/requorum/requorum/snapshot"
 )
 
 // Undo plans the way back from the last run. Its steps are the run's UndoSteps.
@@ -24,15 +26,16 @@ func Undo(c *facts.Cluster, request Request) (*Plan, error) {
 	case run.Cleaned:
 		p.refuse("The data that run %s set aside was deleted by \"requorum runs clean\", so there is nothing to go back to.", run.ID)
 		return p, nil
-	case run.Remedy != journal.Rebuild && !p.Resumed && (run.Did(journal.Restart, "") || run.MayHaveBegun(journal.Remove) || run.MayHaveBegun(journal.SetAside)):
+	case run.Remedy != journal.Rebuild && !p.Resumed && p.movedOn(run):
 		p.refuse("Run %s restored nothing and lost nothing: it mended a cluster that has moved on since, and the old members cannot rejoin it. If the run is unfinished, \"requorum recover\" finishes it.", run.ID)
 		return p, nil
 	}
 	p.addNewcomers()
+	spared := p.checkTraces()
 	involved := func(h journal.Host) bool {
 		// A host that an interrupted undo went on without was never fenced by it.
 		named := func(s journal.Step) bool { return slices.Contains(s.Hosts, h.Name) }
-		return h.Touched() && (!p.Resumed || slices.ContainsFunc(run.UndoSteps, named))
+		return h.Touched() && !slices.Contains(spared, h.Name) && (!p.Resumed || slices.ContainsFunc(run.UndoSteps, named))
 	}
 	var absent []*facts.Member
 	for _, host := range p.Run.Hosts {
@@ -50,7 +53,12 @@ func Undo(c *facts.Cluster, request Request) (*Plan, error) {
 				steps[i].Status = journal.Done
 			}
 		}
-	} else if p.UndoLoss = WrittenSince(run, c); p.UndoLoss != nil && !request.AcceptDataLoss {
+	}
+	// Once its hosts are fenced, a resumed undo has been weighed already.
+	if slices.ContainsFunc(steps, func(s journal.Step) bool { return s.Action == journal.Fence && s.Status == journal.Pending }) {
+		p.UndoLoss = WrittenSince(run, c)
+	}
+	if p.UndoLoss != nil && !request.AcceptDataLoss {
 		p.refuse("Undoing gives up data, as listed. If that is right, add --accept-data-loss.")
 	}
 	p.Run.UndoSteps = steps
@@ -62,15 +70,39 @@ func lastUndoable(runs journal.Runs) *journal.Run {
 	if run := runs.Unfinished(); run != nil {
 		return run
 	}
-	for _, run := range slices.Backward(runs) {
-		switch run.State {
-		case journal.Finished:
-			return run
-		case journal.Undone:
-			return nil
-		}
+	if run := runs.Last(); run != nil && run.State == journal.Finished {
+		return run
 	}
 	return nil
+}
+
+// movedOn reports whether a run that restored nothing has changed the cluster, and not only fenced hosts.
+func (p *Plan) movedOn(run *journal.Run) bool {
+	removed := func(h journal.Host) bool {
+		return h.FormerID != 0 && (p.Main == nil || !slices.ContainsFunc(p.Main.Roster(), func(e snapshot.Member) bool { return e.ID == h.FormerID }))
+	}
+	return run.Did(journal.Restart, "") || run.MayHaveBegun(journal.SetAside) || run.MayHaveBegun(journal.Remove) && slices.ContainsFunc(run.Hosts, removed)
+}
+
+// checkTraces deals with hosts on which what the run kept is gone, and returns those that the run never got to.
+func (p *Plan) checkTraces() (spared []string) {
+	for i, host := range p.Run.Hosts {
+		m := p.Cluster.Of(host)
+		if p.Resumed || m == nil || m.Etcd() == nil || !host.Touched() || host.Role == journal.Newcomer {
+			continue
+		}
+		switch trace := m.Host.Traces[p.Run.ID]; {
+		case trace != remote.TraceNone && trace != remote.TraceLost:
+		case trace == remote.TraceNone && (p.Run.Restored == nil || host.Role != journal.Survivor && m.Disk().ClusterID != p.Run.Restored.ClusterID):
+			spared = append(spared, host.Name)
+		case host.Role == journal.Survivor:
+			p.refuse("What run %s kept on %s, in /var/lib/requorum or beside its data, has been deleted, so there is nothing to go back to.", p.Run.ID, host.Name)
+		default:
+			p.Run.Hosts[i].Role = journal.Newcomer
+			p.warn("What the run kept on %s has been deleted. It will be fenced, and stay so.", host.Name)
+		}
+	}
+	return spared
 }
 
 // addNewcomers takes in the members that joined after the run, which could otherwise keep its history alive.

@@ -90,7 +90,9 @@ func (s *Session) leads() (leads []lead) {
 		}
 	}
 	var hosts []journal.Host
-	switch {
+	switch last := s.Cluster.Runs.Last(); {
+	case last != nil && last.State == journal.Undone && (s.options.PastHosts || size == 0):
+		hosts = last.Hosts
 	case run == nil:
 	case run.State != journal.Finished || s.options.PastHosts || size == 0:
 		hosts = run.Hosts

@@ -6,6 +6,7 @@ import (
 
 	"github.com/requorum/requorum/recovery/internal/facts"
 	"github.com/requorum/requorum/recovery/internal/journal"
+	"github.com/requorum/requorum/remote"
 )
 
 // mergeJournals sets the cluster's runs, and describes the copies that cannot be read.
@@ -22,7 +23,35 @@ func (s *Session) mergeJournals() (unreadable []string) {
 		}
 	}
 	s.Cluster.Runs = journal.Merge(copies)
+	for _, m := range s.Reached() {
+		for _, run := range s.Cluster.Runs {
+			if _, known := m.Host.Traces[run.ID]; !known {
+				m.Host.Traces[run.ID] = remote.TraceNone
+			}
+		}
+	}
+	s.reopenForStragglers()
 	return unreadable
+}
+
+// reopenForStragglers makes an undo unfinished again when a host that it went without
+// has come back. That host looks empty, while its real data is still set aside.
+func (s *Session) reopenForStragglers() {
+	run := s.Cluster.Runs.Last()
+	if run == nil || run.State != journal.Undone {
+		return
+	}
+	stragglers := run.Names(func(h journal.Host) bool {
+		m := s.Cluster.Of(h)
+		return h.Touched() && h.Role != journal.Newcomer && m != nil && m.Etcd() != nil && m.Host.Traces[run.ID] == remote.TraceHeld
+	})
+	if len(stragglers) == 0 {
+		return
+	}
+	run.State, run.UndoSteps = journal.Undoing, nil
+	for _, action := range []journal.Action{journal.Fence, journal.PutBack, journal.Release} {
+		run.UndoSteps = append(run.UndoSteps, journal.Step{Action: action, Hosts: stragglers, Status: journal.Pending})
+	}
 }
 
 // ofAnotherEtcd recognises the run of a second cluster on the same hosts, such as the one for events, by its ports.

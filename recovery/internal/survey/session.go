@@ -116,6 +116,8 @@ func (s *Session) Reached() []*facts.Member {
 
 // Reread returns the cluster with the reached hosts' facts read again. It leaves s.Cluster as it is.
 func (s *Session) Reread(ctx context.Context) (*facts.Cluster, error) {
+	ctx, cancel := context.WithTimeout(ctx, readPatience)
+	defer cancel()
 	fresh := *s.Cluster
 	fresh.Members = nil
 	hosts := map[*facts.Member]*remote.Host{}
@@ -150,4 +152,3 @@ func (s *Session) Refresh(ctx context.Context) error {
 	s.askServers(ctx)
 	return ctx.Err()
 }
-

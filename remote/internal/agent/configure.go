@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -104,7 +105,17 @@ func (a *Agent) writeConfig(path string, content []byte, attrs durable.Attribute
 }
 
 func (a *Agent) restoreFiles(rec *record) (err error) {
-	for _, file := range rec.Files {
+	for i, file := range rec.Files {
+		// The file may have been edited since the run, and that must not be lost.
+		if current, readErr := os.ReadFile(a.locate(file.Path)); readErr == nil && !bytes.Equal(current, file.Content) {
+			keep := rec.Slots[0].Keep
+			if err := durable.MkdirAll(keep, 0o700); err != nil {
+				return err
+			}
+			if err := durable.WriteFile(filepath.Join(keep, fmt.Sprintf("%d-%s.undone", i+1, filepath.Base(file.Path))), current, durable.Own(0o600)); err != nil {
+				return err
+			}
+		}
 		if file.Existed {
 			err = errors.Join(err, a.writeConfig(file.Path, file.Content, file.Attributes))
 		} else {

@@ -34,6 +34,7 @@ func (a *Agent) fence(ctx context.Context, req FenceRequest, _ wire.Progress) (n
 			rec.Programs = append(rec.Programs, fencedProgram{Program: p, WasActive: platform.Active(ctx, p), WasFenced: platform.Fenced(p)})
 		}
 	}
+	rec.Released = false
 	if err := a.save(rec); err != nil {
 		return none, err
 	}
@@ -85,12 +86,12 @@ func (a *Agent) startEtcd(ctx context.Context, rec *record) error {
 func (a *Agent) startControlPlane(ctx context.Context, rec *record) error {
 	var start, lift []service.Program
 	for _, p := range programsOf(rec.Config)[1:] {
-		wasStopped := slices.ContainsFunc(rec.Programs, func(f fencedProgram) bool {
-			return f.Program.Service.Path == p.Service.Path && !f.WasActive && !f.WasFenced
-		})
+		i := slices.IndexFunc(rec.Programs, func(f fencedProgram) bool { return f.Program.Service.Path == p.Service.Path })
 		switch {
-		case !a.platform(rec.Config, p).Fenced(p):
-		case wasStopped && p.Service.Kind != manifests.StaticPod: // a pod was only waiting for the kubelet
+		// One that this run fenced is started even with its fence gone: the last attempt may have died in between.
+		case i < 0 && !a.platform(rec.Config, p).Fenced(p):
+		// A pod that was not running was only waiting for the kubelet.
+		case i >= 0 && !rec.Programs[i].WasActive && !rec.Programs[i].WasFenced && p.Service.Kind != manifests.StaticPod:
 			lift = append(lift, p)
 		default:
 			start = append(start, p)
@@ -116,7 +117,11 @@ func (a *Agent) release(ctx context.Context, rec *record) error {
 			lift = append(lift, f.Program)
 		}
 	}
-	return errors.Join(rec.discardStaged(), a.liftAndStart(ctx, rec.Config, lift, start))
+	if err := errors.Join(rec.discardStaged(), a.liftAndStart(ctx, rec.Config, lift, start)); err != nil {
+		return err
+	}
+	rec.Released = true
+	return a.save(rec)
 }
 
 func (a *Agent) liftAndStart(ctx context.Context, config manifests.Host, lift, start []service.Program) error {

@@ -42,6 +42,8 @@ type record struct {
 	SetAside bool `json:"setAside"`
 	// Vacated says that undo has emptied the slots again, so whatever is in them is old.
 	Vacated bool `json:"vacated"`
+	// Released says that the run has left the host as it found it.
+	Released bool `json:"released"`
 }
 
 type fencedProgram struct {

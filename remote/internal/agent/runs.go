@@ -19,6 +19,34 @@ type KeptData struct {
 	Bytes int64
 }
 
+// Trace is what a run has left on a host.
+type Trace string
+
+// The traces of a run.
+const (
+	// TraceHeld means that the host is as the run made it, and can be put back.
+	TraceHeld Trace = ""
+	// TraceNone means that the host has no record of the run.
+	TraceNone Trace = "none"
+	// TraceLost means that the data which the run set aside is gone.
+	TraceLost     Trace = "lost"
+	TraceReleased Trace = "released"
+)
+
+// trace takes a record that cannot be read for a held host, so that an undo fails with the reason.
+func (a *Agent) trace(run string) Trace {
+	switch rec, err := a.load(run); {
+	case errors.Is(err, fs.ErrNotExist):
+		return TraceNone
+	case err != nil:
+	case rec.Released:
+		return TraceReleased
+	case rec.lost():
+		return TraceLost
+	}
+	return TraceHeld
+}
+
 func (a *Agent) writeJournal(_ context.Context, journal Journal, _ wire.Progress) (wire.None, error) {
 	return wire.None{}, a.writeRunFile(journal.Run, journalFile, journal.Content)
 }

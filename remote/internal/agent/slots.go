@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/requorum/requorum/manifests"
 	"github.com/requorum/requorum/remote/internal/durable"
@@ -18,6 +19,8 @@ type slot struct {
 	Live string `json:"live"`
 	// Keep holds the other versions.
 	Keep string `json:"keep"`
+	// Kept says that there was something to set aside.
+	Kept bool `json:"kept"`
 }
 
 func (s slot) old() string    { return filepath.Join(s.Keep, filepath.Base(s.Live)) }
@@ -85,6 +88,9 @@ func (a *Agent) setAside(ctx context.Context, rec *record) error {
 	if err := prepareDataDir(*rec.Config.Etcd); err != nil {
 		return err
 	}
+	for i, s := range rec.Slots {
+		rec.Slots[i].Kept = durable.Exists(s.old())
+	}
 	rec.SetAside = true
 	return a.save(rec)
 }
@@ -119,7 +125,15 @@ func (a *Agent) install(_ context.Context, rec *record) error {
 	return nil
 }
 
+// lost reports whether data that the run set aside has since been deleted.
+func (rec *record) lost() bool {
+	return !rec.Vacated && slices.ContainsFunc(rec.Slots, func(s slot) bool { return s.Kept && !durable.Exists(s.old()) })
+}
+
 func (a *Agent) putBack(ctx context.Context, rec *record) error {
+	if rec.lost() {
+		return fmt.Errorf("the old data is no longer in %s; move it back there, and run the command again", rec.Slots[0].Keep)
+	}
 	if err := a.ensureStopped(ctx, rec); err != nil {
 		return err
 	}

@@ -43,6 +43,8 @@ type Facts struct {
 	Obstacles []string
 	// Journals holds each run's journal, by the run's ID.
 	Journals map[string][]byte
+	// Traces says what each of those runs has left here.
+	Traces map[string]Trace
 }
 
 func (a *Agent) survey(ctx context.Context, selector Selector, _ wire.Progress) (facts Facts, err error) {
@@ -50,6 +52,10 @@ func (a *Agent) survey(ctx context.Context, selector Selector, _ wire.Progress) 
 	facts.StateSpace = spaceAt(a.stateDir)
 	if facts.Journals, err = a.readJournals(); err != nil {
 		return facts, err
+	}
+	facts.Traces = map[string]Trace{}
+	for run := range facts.Journals {
+		facts.Traces[run] = a.trace(run)
 	}
 	if facts.Config, err = a.configuration(selector); err != nil {
 		facts.Config, facts.ConfigError = manifests.Host{}, err.Error()
