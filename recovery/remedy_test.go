@@ -33,7 +33,7 @@ func TestRebuildLeavesASnapshotAndFailsOldWatches(t *testing.T) {
 	report := b.run(plainRecover, recovery.OutcomeRecovered)
 	b.checkRemedy(report, "rebuild", "m2")
 	b.checkServes("m1", "m2", "m3")
-	if b.clusterID("m1") == old {
+	if b.clusterID("m2") == old {
 		t.Error("the cluster has its old ID")
 	}
 	b.with("m3", "a watch", func(ctx context.Context, client *clientv3.Client) error {
@@ -197,7 +197,9 @@ func TestAuthNeedsALoginBeforeAnythingStops(t *testing.T) {
 			b.login = []string{"root", "open sesame"}
 			b.write("m1", 3)
 			b.awaitInStep("m1")
-			b.checkVerdict(recovery.Healthy)
+			if summary := b.checkVerdict(recovery.Healthy).Summary; !strings.Contains(summary, "hashes could not be compared") {
+				t.Errorf("with no login, the summary is %q", summary)
+			}
 			b.wipe("m2", "m3")
 
 			b.run(plainRecover, recovery.OutcomeRefused, "--user")

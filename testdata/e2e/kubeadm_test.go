@@ -4,6 +4,8 @@ package e2e
 
 import (
 	"maps"
+	"os"
+	"regexp"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -43,6 +45,13 @@ func TestKubeadm(t *testing.T) {
 	})
 
 	c.chapter("a second recover does nothing", c.checkNothingToDo)
+
+	c.chapter("another cluster's kubeconfig is refused", func() {
+		otherCA := "certificate-authority: " + c.path("ca.crt")
+		other := regexp.MustCompile(`certificate-authority-data: .*`).ReplaceAll(c.read(c.path("admin.conf")), []byte(otherCA))
+		c.must(os.WriteFile(c.path("other.conf"), other, 0o600))
+		c.recover("cp1", "--kubeconfig", c.path("other.conf")).mentions("another Kubernetes cluster").ends(exitUsage, "refused")
+	})
 
 	c.chapter("undo puts everything back", func() {
 		c.write("cp1")
@@ -84,7 +93,7 @@ func TestKubeadmFirstHostFoundsItsOwnCluster(t *testing.T) {
 
 	c.chapter("the real cluster comes back through a jump host", func() {
 		c.behindJumpHost(func(jump string) *run {
-			return c.recover("cp3", "--jump", jump, "--survivor", "cp3", "--accept-data-loss")
+			return c.recover("cp3", "--jump", jump, "--kubeconfig", c.path("admin.conf"), "--survivor", "cp3", "--accept-data-loss")
 		}).recoveredFrom("cp3")
 	})
 

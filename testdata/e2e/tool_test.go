@@ -19,6 +19,7 @@ import (
 const (
 	exitOK       = 0
 	exitFailed   = 1
+	exitUsage    = 2
 	exitRefused  = 3
 	exitDegraded = 4
 	exitNo       = 5

@@ -5,10 +5,17 @@ import (
 
 	"github.com/requorum/requorum/recovery/internal/facts"
 	"github.com/requorum/requorum/recovery/internal/journal"
+	"github.com/requorum/requorum/remote"
 )
 
 func written(m *facts.Member)    { m.Disk().Writes = 2 }
 func partialLog(m *facts.Member) { m.Disk().WholeLog = false }
+
+func traced(name string, trace remote.Trace) *facts.Cluster {
+	c := rebuilt("verify")
+	c.Named(name).Host.Traces = map[string]remote.Trace{c.Runs.Current().ID: trace}
+	return c
+}
 
 // undoing stops an undo once it has weighed the logs.
 func undoing(c *facts.Cluster, request Request) *facts.Cluster {
@@ -39,6 +46,9 @@ func TestUndo(t *testing.T) {
 		{name: "a damaged log needs consent", facts: change(rebuilt("prove"), "cp1", damaged), plan: fromCP1, losses: "written-since", problems: says(consent)},
 		{name: "a whole log that fell behind vouches for nothing", facts: change(rebuilt("verify"), "cp2", partialLog, func(m *facts.Member) { m.Disk().Revision += 50 }),
 			plan: fromCP1, losses: "written-since", problems: says(consent)},
+		{name: "a survivor that lost what was kept cannot go back", facts: traced("cp1", remote.TraceLost), plan: fromCP1, problems: says("has been deleted")},
+		{name: "a joiner that lost what was kept is only fenced", facts: traced("cp3", remote.TraceLost), plan: "rebuild: cp1=survivor cp2=joiner cp3=newcomer",
+			steps: "fence(cp1,cp2,cp3) weigh put-back(cp1,cp2) release(cp1,cp2)", warnings: says("stay so")},
 		{name: "an unreachable member is refused", facts: change(rebuilt("verify"), "cp3", lost), plan: fromCP1, problems: says("add --dead cp3"), warnings: says("cp3 is not put back")},
 		{name: "a dead member is not put back", facts: change(rebuilt("verify"), "cp3", lost), request: dead("cp3"), plan: fromCP1,
 			steps: "fence(cp1,cp2) weigh put-back(cp1,cp2) release(cp1,cp2)", warnings: says("cp3 is not put back")},

@@ -39,7 +39,11 @@ func (d *Diagnosis) judge() (Verdict, string) {
 	if reasons := d.shortcomings(); len(reasons) > 0 {
 		return Degraded, fmt.Sprintf("The cluster serves with %d of %d voters, but %s.", healthy, all, strings.Join(reasons, ", and "))
 	}
-	return Healthy, fmt.Sprintf("%d of %d voters serve one history.", healthy, all)
+	summary := fmt.Sprintf("%d of %d voters serve one history.", healthy, all)
+	if all > 1 && slices.ContainsFunc(d.votersIn(StateHealthy), func(m *facts.Member) bool { return m.Server.Hash == "" }) {
+		summary += " Their hashes could not be compared; if etcd's auth is on, give --user."
+	}
+	return Healthy, summary
 }
 
 func (d *Diagnosis) split() string {

@@ -46,7 +46,7 @@ func (s *Session) discover(ctx context.Context) error {
 		}
 		s.mergeDuplicates()
 	}
-	s.Cluster.Obstacles = append(unreadable, s.makeNamesUnique()...)
+	s.Cluster.Obstacles = slices.Concat(unreadable, s.makeNamesUnique())
 	return ctx.Err()
 }
 

@@ -25,7 +25,7 @@ func WriteFile(path string, content []byte, attrs Attributes) error {
 	if err != nil {
 		return err
 	}
-	defer os.Remove(temporary)
+	defer func() { _ = os.Remove(temporary) }() // gone already, unless something failed
 	_, err = file.Write(content)
 	if err := errors.Join(err, attrs.Apply(temporary), file.Sync(), file.Close()); err != nil {
 		return err
