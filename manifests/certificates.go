@@ -29,8 +29,8 @@ type Certificates struct {
 	// PeerDial is set when the member dials its peers with another certificate than Peer.
 	PeerDial *Certificate `json:"peerDial,omitempty"`
 	// ClientCAs and PeerCAs are DER.
-	ClientCAs [][]byte `json:"clientCas,omitempty"`
-	PeerCAs   [][]byte `json:"peerCas,omitempty"`
+	ClientCAs [][]byte `json:"clientCAs,omitempty"`
+	PeerCAs   [][]byte `json:"peerCAs,omitempty"`
 	// Problems names files that cannot be read, and keys that do not match.
 	Problems []string `json:"problems,omitempty"`
 }

@@ -63,10 +63,10 @@ type Etcd struct {
 	// WALDir is empty unless the log is kept apart from DataDir.
 	WALDir string `json:"walDir,omitempty"`
 	// PeerURLs and ClientURLs are the advertised ones.
-	PeerURLs            []string `json:"peerUrls"`
-	ListenPeerURLs      []string `json:"listenPeerUrls"`
-	ClientURLs          []string `json:"clientUrls"`
-	ListenClientURLs    []string `json:"listenClientUrls"`
+	PeerURLs            []string `json:"peerURLs"`
+	ListenPeerURLs      []string `json:"listenPeerURLs"`
+	ClientURLs          []string `json:"clientURLs"`
+	ListenClientURLs    []string `json:"listenClientURLs"`
 	InitialCluster      []Peer   `json:"initialCluster"`
 	InitialClusterState string   `json:"initialClusterState"`
 	ForceNewCluster     bool     `json:"forceNewCluster,omitempty"`
@@ -107,7 +107,7 @@ type Component struct {
 	ServingCert      string   `json:"servingCert,omitempty"`
 	EtcdServers      []string `json:"etcdServers,omitempty"`
 	EtcdPrefix       string   `json:"etcdPrefix,omitempty"`
-	EtcdTLS          TLS      `json:"etcdTls,omitzero"`
+	EtcdTLS          TLS      `json:"etcdTLS,omitzero"`
 	EncryptionConfig string   `json:"encryptionConfig,omitempty"`
 }
 

@@ -176,7 +176,8 @@ func TestStoredRecordOpensWhole(t *testing.T) {
 	f.must(json.Unmarshal(again, &got))
 	addedSince := cmp.FilterPath(func(p cmp.Path) bool {
 		stored, _ := p.Last().Values()
-		return !stored.IsValid()
+		_, isField := p.Last().(cmp.MapIndex)
+		return isField && !stored.IsValid()
 	}, cmp.Ignore())
 	if diff := cmp.Diff(want, got, addedSince); diff != "" {
 		t.Errorf("(-stored +read):\n%s", diff)
