@@ -67,6 +67,12 @@ func (b *bed) awaitInStep(names ...string) {
 			return err
 		})
 	}
+	for _, name := range names {
+		b.with(name, "the others' writes", func(ctx context.Context, client *clientv3.Client) error {
+			_, err := client.Get(ctx, "/barrier")
+			return err
+		})
+	}
 }
 
 // checkServes wants exactly these voters, each with every acknowledged write and nothing of the tool's.
