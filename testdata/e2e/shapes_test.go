@@ -32,7 +32,7 @@ ExecStart=/usr/local/bin/kube-apiserver \
   --etcd-servers=https://10.77.0.11:2379,https://10.77.0.12:2379,https://10.77.0.13:2379 \
   --etcd-cafile=/etc/ssl/etcd/ca.crt --etcd-certfile=/etc/ssl/etcd/%H.crt --etcd-keyfile=/etc/ssl/etcd/%H.key \
   --tls-cert-file=/etc/ssl/etcd/%H.crt --tls-private-key-file=/etc/ssl/etcd/%H.key \
-  --service-account-key-file=/etc/ssl/etcd/%H.key --service-account-signing-key-file=/etc/ssl/etcd/%H.key \
+  --service-account-key-file=/etc/ssl/etcd/%H.crt --service-account-signing-key-file=/etc/ssl/etcd/%H.key \
   --service-account-issuer=https://kubernetes.default --service-cluster-ip-range=10.96.0.0/24 --token-auth-file=/root/tokens
 Restart=always
 [Install]

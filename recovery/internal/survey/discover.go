@@ -46,6 +46,9 @@ func (s *Session) discover(ctx context.Context) error {
 		}
 		s.mergeDuplicates()
 	}
+	// Members are found in the order of their IDs, which would make every plan's order a surprise.
+	named := len(facts.Where(s.Cluster.Members, func(m *facts.Member) bool { return m.Named }))
+	slices.SortStableFunc(s.Cluster.Members[named:], func(a, b *facts.Member) int { return cmp.Compare(a.Name, b.Name) })
 	s.Cluster.Obstacles = slices.Concat(unreadable, s.makeNamesUnique())
 	return ctx.Err()
 }
