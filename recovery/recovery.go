@@ -69,7 +69,7 @@ type Target struct {
 type access struct{ lock, pastHosts bool }
 
 func (t Target) open(ctx context.Context, need access) (*survey.Session, error) {
-	options := survey.Options{Connector: t.Connector, Observe: t.Observe, PastHosts: need.pastHosts}
+	options := survey.Options{Connector: t.Connector, Observe: t.Observe, PastHosts: need.pastHosts, Patience: t.patience()}
 	if need.lock {
 		options.LockFor = operator()
 	}
@@ -133,8 +133,10 @@ func (t Target) credentials() (survey.Credentials, error) {
 	return credentials, err
 }
 
+func (t Target) patience() time.Duration { return cmp.Or(t.Timeout, DefaultTimeout) }
+
 func (t Target) applyOptions(acceptDataLoss bool) apply.Options {
-	return apply.Options{Patience: cmp.Or(t.Timeout, DefaultTimeout), Observe: t.Observe, AcceptDataLoss: acceptDataLoss}
+	return apply.Options{Patience: t.patience(), Observe: t.Observe, AcceptDataLoss: acceptDataLoss}
 }
 
 func operator() string {

@@ -25,7 +25,13 @@ func (s *Session) Inspect(ctx context.Context) error {
 			}
 			// This reads every key, so it also finds damage that the survey's quicker look does not.
 			if m.Disk().HasData && !m.Disk().Unusable && !m.Server.Quorate {
-				if m.NeededKeys, err = s.Host(m).NeededKeys(ctx, m.Host.Dirs); err != nil && s.Host(m).Connected() {
+				ctx, cancel := context.WithTimeout(ctx, s.options.Patience)
+				defer cancel()
+				m.NeededKeys, err = s.Host(m).NeededKeys(ctx, m.Host.Dirs)
+				if ctx.Err() != nil {
+					return fmt.Errorf("%s did not read its database in %s; look for a hung disk, or raise --timeout", m.Name, s.options.Patience)
+				}
+				if err != nil && s.Host(m).Connected() {
 					m.Disk().Damage, err = append(m.Disk().Damage, err.Error()), nil
 				}
 			}

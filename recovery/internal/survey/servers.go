@@ -20,7 +20,6 @@ const (
 	askPatience = 3 * time.Second
 	// settlePatience covers an election, and a member that is just starting.
 	settlePatience = 8 * time.Second
-	hashPatience   = time.Minute
 	retryPause     = 250 * time.Millisecond
 )
 
@@ -127,7 +126,7 @@ func (s *Session) listening(ctx context.Context, m *facts.Member) bool {
 // compareHashes hashes the members of each serving cluster. A difference counts
 // only when it is seen twice, as a compaction in progress can fake one.
 func (s *Session) compareHashes(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, hashPatience)
+	ctx, cancel := context.WithTimeout(ctx, s.options.Patience)
 	defer cancel()
 	clusters := map[uint64]map[string]*clients.Etcd{}
 	for _, m := range s.Cluster.Members {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/requorum/requorum/recovery/internal/clients"
 	"github.com/requorum/requorum/recovery/internal/event"
@@ -29,7 +30,9 @@ type Options struct {
 	LockFor string
 	// PastHosts also visits the hosts of a finished run that are no longer members.
 	PastHosts bool
-	Observe   event.Observer
+	// Patience bounds a host whose agent runs but whose disk hangs.
+	Patience time.Duration
+	Observe  event.Observer
 }
 
 // Session is a surveyed cluster and the open connections to it.
@@ -116,7 +119,7 @@ func (s *Session) Reached() []*facts.Member {
 
 // Reread returns the cluster with the reached hosts' facts read again. It leaves s.Cluster as it is.
 func (s *Session) Reread(ctx context.Context) (*facts.Cluster, error) {
-	ctx, cancel := context.WithTimeout(ctx, readPatience)
+	ctx, cancel := context.WithTimeout(ctx, s.options.Patience)
 	defer cancel()
 	fresh := *s.Cluster
 	fresh.Members = nil

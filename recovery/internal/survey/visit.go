@@ -4,16 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/requorum/requorum/recovery/internal/event"
 	"github.com/requorum/requorum/recovery/internal/facts"
 	"github.com/requorum/requorum/recovery/internal/fault"
 	"github.com/requorum/requorum/remote"
 )
-
-// readPatience bounds a host whose agent runs but whose disk hangs.
-const readPatience = 2 * time.Minute
 
 // visit connects to a member's host and reads it. A host that cannot be read is a fact, not an error.
 func (s *Session) visit(ctx context.Context, m *facts.Member) error {
@@ -43,8 +39,6 @@ func (s *Session) read(ctx context.Context, m *facts.Member) error {
 	}
 	l := s.link(m)
 	l.host = host
-	ctx, cancel := context.WithTimeout(ctx, readPatience)
-	defer cancel()
 	identity, err := host.Identity(ctx)
 	if err != nil {
 		return err
@@ -57,6 +51,8 @@ func (s *Session) read(ctx context.Context, m *facts.Member) error {
 			return err
 		}
 	}
+	ctx, cancel := context.WithTimeout(ctx, s.options.Patience)
+	defer cancel()
 	found, err := host.Survey(ctx)
 	if err != nil {
 		return fmt.Errorf("reading the host failed: %w", err)

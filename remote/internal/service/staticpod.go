@@ -47,7 +47,7 @@ func (s StaticPods) Fence(ctx context.Context, programs []Program) error {
 }
 
 func (s StaticPods) restartKubelet(ctx context.Context) error {
-	_ = systemctl(ctx, "reset-failed", s.Kubelet) // repeated fences must not trip its start limit
+	forgetFailures(ctx, s.Kubelet)
 	return systemctl(ctx, "restart", s.Kubelet)
 }
 
@@ -56,6 +56,7 @@ func (s StaticPods) Lift(ctx context.Context, programs []Program) error {
 	if err := systemctl(ctx, "stop", s.Kubelet); err != nil {
 		return err
 	}
+	forgetFailures(ctx, s.Kubelet)
 	return s.Parking.Return(manifestsOf(programs))
 }
 

@@ -23,6 +23,11 @@ func systemctl(ctx context.Context, verb string, units ...string) error {
 	return err
 }
 
+// forgetFailures clears the "failed" state that a hasty stop leaves, and a start limit that a crash loop has used up.
+func forgetFailures(ctx context.Context, units ...string) {
+	_ = systemctl(ctx, "reset-failed", units...) // fails, harmlessly, for a unit that is not loaded
+}
+
 func unitState(ctx context.Context, unit string) string {
 	state, _ := command(ctx, "systemctl", "is-active", "--", unit) // exits non-zero for most states
 	return state
@@ -91,6 +96,7 @@ func (Systemd) Lift(ctx context.Context, programs []Program) error {
 		}
 		_ = os.Remove(filepath.Dir(fenceDropIn(unit))) // only goes when empty
 	}
+	forgetFailures(ctx, unitsOf(programs)...)
 	return systemctl(ctx, "daemon-reload")
 }
 
@@ -99,10 +105,7 @@ func (s Systemd) Start(ctx context.Context, programs []Program) error {
 	if err := s.Lift(ctx, programs); err != nil {
 		return err
 	}
-	units := unitsOf(programs)
-	// A crash loop may have used up the unit's start limit. This fails, harmlessly, for a unit that is not loaded.
-	_ = systemctl(ctx, "reset-failed", units...)
-	return systemctl(ctx, "start --no-block", units...)
+	return systemctl(ctx, "start --no-block", unitsOf(programs)...)
 }
 
 // Logs implements Platform.
