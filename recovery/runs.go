@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/requorum/requorum/recovery/internal/apply"
-	"github.com/requorum/requorum/recovery/internal/facts"
 	"github.com/requorum/requorum/recovery/internal/fault"
 	"github.com/requorum/requorum/recovery/internal/journal"
 	"github.com/requorum/requorum/recovery/internal/plan"
@@ -84,7 +83,7 @@ func CleanRuns(ctx context.Context, target Target, options CleanOptions) ([]Past
 
 func selectRuns(session *survey.Session, ids []string) ([]*journal.Run, error) {
 	c := session.Cluster
-	if c.Find(func(m *facts.Member) bool { return m.Access == facts.Reached }) == nil {
+	if len(c.Reached()) == 0 {
 		return nil, errors.New(c.Members[0].AccessError)
 	}
 	if len(c.Obstacles) > 0 {

@@ -132,7 +132,7 @@ func (a *applier) leader(ctx context.Context, anchor *clients.Etcd, members []sn
 	return anchor
 }
 
-// abandonJoin takes a failed joiner out again. It fails if the joiner already has its vote.
+// abandonJoin frees the gate of a failed joiner. It fails if the joiner already has its vote.
 func (a *applier) abandonJoin(ctx context.Context, name string) error {
 	if err := a.connected(a.anchor()); err != nil {
 		return err

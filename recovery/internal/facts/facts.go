@@ -115,6 +115,11 @@ func (c *Cluster) Find(match func(*Member) bool) *Member {
 	return nil
 }
 
+// Reached lists the members whose hosts let us in.
+func (c *Cluster) Reached() []*Member {
+	return Where(c.Members, func(m *Member) bool { return m.Access == Reached })
+}
+
 // Named returns the member of that name, or nil.
 func (c *Cluster) Named(name string) *Member {
 	return c.Find(func(m *Member) bool { return m.Name == name })

@@ -125,7 +125,7 @@ func (p *Plan) restart() {
 
 func (p *Plan) checkNames() error {
 	known := strings.Join(facts.Names(p.Members), ", ")
-	if p.Cluster.Find(func(m *facts.Member) bool { return m.Access == facts.Reached }) == nil {
+	if len(p.Cluster.Reached()) == 0 {
 		return nil // the members' names are not known yet
 	}
 	for _, name := range p.request.Dead {

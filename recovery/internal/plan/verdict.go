@@ -69,7 +69,7 @@ func (d *Diagnosis) split() string {
 func (d *Diagnosis) doubt() string {
 	unseen := facts.Where(d.Members, func(m *facts.Member) bool { return m.Access != facts.Reached && !m.Server.Quorate })
 	switch {
-	case d.Cluster.Find(func(m *facts.Member) bool { return m.Access == facts.Reached }) == nil:
+	case len(d.Cluster.Reached()) == 0:
 		return "No host could be read."
 	case d.Main == nil && len(d.Members) > len(facts.Where(d.Members, func(m *facts.Member) bool { return m.Access == facts.Reached })):
 		return "The hosts that could be read have no usable data, and the others may have."

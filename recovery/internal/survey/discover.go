@@ -65,7 +65,7 @@ func (s *Session) visitSeeds(ctx context.Context) error {
 		return err
 	}
 	s.mergeDuplicates()
-	if len(s.Reached()) < len(s.Cluster.Members) || s.Cluster.Find(func(m *facts.Member) bool { return len(m.PeerURLs) > 0 }) != nil {
+	if len(s.Cluster.Reached()) < len(s.Cluster.Members) || s.Cluster.Find(func(m *facts.Member) bool { return len(m.PeerURLs) > 0 }) != nil {
 		return nil
 	}
 	first := s.Cluster.Members[0]
@@ -78,7 +78,7 @@ func (s *Session) visitSeeds(ctx context.Context) error {
 func (s *Session) leads() (leads []lead) {
 	run := s.Cluster.Runs.Current()
 	size := 0
-	for _, m := range s.Reached() {
+	for _, m := range s.Cluster.Reached() {
 		for _, entry := range m.Disk().Members {
 			leads = append(leads, lead{Member: entry})
 		}
@@ -131,7 +131,7 @@ func (s *Session) follow(leads []lead) (wave []*facts.Member) {
 	return wave
 }
 
-func (s *Session) likeAddress() string { return s.Reached()[0].Destination.Address }
+func (s *Session) likeAddress() string { return s.Cluster.Reached()[0].Destination.Address }
 
 // visitLead prefers the member's name to its address when the operator's SSH setup knows the name.
 func (s *Session) visitLead(ctx context.Context, m *facts.Member) error {
@@ -191,7 +191,7 @@ func isLoopback(url string) bool {
 
 func (s *Session) makeNamesUnique() (obstacles []string) {
 	// Hosts that answered keep their names, as those are what their configuration says.
-	members := slices.Concat(s.Reached(), facts.Where(s.Cluster.Members, func(m *facts.Member) bool { return m.Access != facts.Reached }))
+	members := slices.Concat(s.Cluster.Reached(), facts.Where(s.Cluster.Members, func(m *facts.Member) bool { return m.Access != facts.Reached }))
 	taken := map[string]bool{}
 	for _, m := range members {
 		if taken[m.Name] && m.Etcd() != nil {

@@ -38,7 +38,7 @@ func (s *Session) placeEndpoint(ctx context.Context, via *facts.Member, endpoint
 	if err != nil {
 		return s.checkSilentEndpoint(endpoint, err)
 	}
-	for _, m := range s.Reached() {
+	for _, m := range s.Cluster.Reached() {
 		for _, entry := range m.Disk().Members {
 			if m.Disk().ClusterID != status.Header.ClusterId || entry.ID != status.Header.MemberId {
 				continue
@@ -74,7 +74,7 @@ func (s *Session) checkKubeconfig(ctx context.Context) error {
 	}
 	kubes := s.Kubes(s.Cluster.Find(func(m *facts.Member) bool { return m.APIServer() != nil }))
 	var last error
-	for _, m := range s.Reached() {
+	for _, m := range s.Cluster.Reached() {
 		if m.Disk().KubernetesUID == "" || len(kubes) == 0 {
 			continue
 		}

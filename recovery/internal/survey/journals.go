@@ -23,7 +23,7 @@ func (s *Session) mergeJournals() (unreadable []string) {
 		}
 	}
 	s.Cluster.Runs = journal.Merge(copies)
-	for _, m := range s.Reached() {
+	for _, m := range s.Cluster.Reached() {
 		for _, run := range s.Cluster.Runs {
 			if _, known := m.Host.Traces[run.ID]; !known {
 				m.Host.Traces[run.ID] = remote.TraceNone

@@ -59,12 +59,12 @@ func (s *Session) identity(m *facts.Member) (identity, bool) {
 	pairs := []remote.KeyPair{s.options.Credentials.Client}
 	if pairs[0].Cert == nil {
 		pairs = slices.Clone(s.link(m).secrets.Etcd)
-		for _, other := range s.Reached() {
+		for _, other := range s.Cluster.Reached() {
 			pairs = append(pairs, s.link(other).secrets.Etcd...)
 		}
 	}
 	var administrators []string
-	for _, other := range s.Reached() {
+	for _, other := range s.Cluster.Reached() {
 		administrators = append(administrators, other.Disk().RootUsers...)
 	}
 	return chooseIdentity(pairs, m.Host.Certificates.ClientCAs, administrators, m.Host.Clock)
@@ -74,7 +74,7 @@ func (s *Session) clientURL(m *facts.Member) string {
 	if m.Etcd() != nil {
 		return localClientURL(*m.Etcd())
 	}
-	for _, other := range s.Reached() {
+	for _, other := range s.Cluster.Reached() {
 		for _, entry := range other.Disk().Members {
 			// A loopback URL would lead to the server of the host that dials.
 			if m.Is(entry) && len(entry.ClientURLs) > 0 && isLoopback(entry.ClientURLs[0]) == isLoopback(entry.PeerURLs[0]) {
@@ -111,7 +111,7 @@ func (s *Session) Kubeconfigs() (configs []clients.Kubeconfig) {
 	if own := s.options.Credentials.Kubeconfig; own != nil {
 		return []clients.Kubeconfig{*own}
 	}
-	for _, m := range s.Reached() {
+	for _, m := range s.Cluster.Reached() {
 		for _, content := range s.link(m).secrets.Kubeconfigs {
 			if config, err := clients.HostKubeconfig(content); err == nil {
 				configs = append(configs, config)

@@ -111,7 +111,7 @@ func describe(server *facts.Server, status *pb.StatusResponse) {
 // listening looks at a member's peer port from every host that can, as any one of them may be cut off from it.
 func (s *Session) listening(ctx context.Context, m *facts.Member) bool {
 	var open atomic.Bool
-	_ = parallel.Each(s.Reached(), func(from *facts.Member) error {
+	_ = parallel.Each(s.Cluster.Reached(), func(from *facts.Member) error {
 		return parallel.Each(m.PeerURLs, func(url string) error {
 			state, err := s.Host(from).Probe(ctx, facts.Address(url))
 			if state == remote.PortOpen {

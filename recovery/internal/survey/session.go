@@ -112,11 +112,6 @@ func (s *Session) Host(m *facts.Member) *remote.Host {
 	return s.link(m).host
 }
 
-// Reached lists the members whose hosts let us in.
-func (s *Session) Reached() []*facts.Member {
-	return facts.Where(s.Cluster.Members, func(m *facts.Member) bool { return m.Access == facts.Reached })
-}
-
 // Reread returns the cluster with the reached hosts' facts read again. It leaves s.Cluster as it is.
 func (s *Session) Reread(ctx context.Context) (*facts.Cluster, error) {
 	ctx, cancel := context.WithTimeout(ctx, s.options.Patience)
