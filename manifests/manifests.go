@@ -82,6 +82,9 @@ type Etcd struct {
 	User string `json:"user,omitempty"`
 	// Kubeadm says that the pod carries kubeadm's annotation.
 	Kubeadm bool `json:"kubeadm,omitempty"`
+	// OpenShift says that OpenShift's operator owns the pod. Its script asks the
+	// cluster for the initial cluster at each start, so Rewrite never changes it.
+	OpenShift bool `json:"openShift,omitempty"`
 	// Enabled says that it starts at boot, as a static pod always does.
 	Enabled bool `json:"enabled"`
 }

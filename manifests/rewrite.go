@@ -33,6 +33,9 @@ func Rewrite(s Search, e Etcd, cluster []Peer) ([]File, error) {
 	if err := checkCluster(e.Name, cluster); err != nil {
 		return nil, err
 	}
+	if e.OpenShift {
+		return nil, nil
+	}
 	fsys := s.files()
 	before, err := reread(fsys, e.Service)
 	if err != nil {

@@ -136,7 +136,11 @@ func (p *program) app() *cli.App {
 		Name:        "requorum",
 		Usage:       "recover an etcd cluster that has lost its quorum",
 		Description: "In an outage, start with \"requorum status\" on an etcd host, or add --host to reach one over SSH. It changes nothing, and says what to run next.",
-		Commands:    []*cli.Command{p.statusCommand(), p.recoverCommand(), p.undoCommand(), p.runsCommand(), p.drillCommand(), p.versionCommand(), completionCommand()},
+		Commands: []*cli.Command{
+			p.statusCommand(), p.recoverCommand(), p.undoCommand(), p.runsCommand(),
+			p.memberCommand(), p.manifestsCommand(), p.endpointsCommand(), p.gateCommand(), p.guardCommand(),
+			p.snapshotCommand(), p.drillCommand(), p.versionCommand(), completionCommand(),
+		},
 		HideVersion: true,
 		HideHelp:    true,
 		// Lists are split where they make sense: a path may hold a comma.

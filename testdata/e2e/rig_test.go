@@ -86,6 +86,10 @@ func systemdCluster(t *testing.T, size int, version, layout string) *cluster {
 func kubeadmCluster(t *testing.T, version string) *cluster {
 	c := newCluster(t, 3, "kubeadm")
 	saved := rigPrefix + strings.ReplaceAll(version, ".", "-")
+	if own := os.Getenv("RIG_SAVED"); own != "" {
+		c.rig("load", own)
+		return c
+	}
 	if savedKubeadm[version] {
 		c.rig("load", saved)
 		return c

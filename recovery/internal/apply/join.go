@@ -41,7 +41,7 @@ func (a *applier) throughGate(ctx context.Context, etcd *clients.Etcd, joiner jo
 		}
 	}
 	if a.turn == nil {
-		if a.turn, err = gate.Take(ctx, etcd, a.run.ID, joiner.Name); err != nil {
+		if a.turn, err = gate.Take(ctx, etcd, gate.Holder{Run: a.run.ID, Member: joiner.Name, PeerURLs: joiner.PeerURLs}); err != nil {
 			return nil, err
 		}
 	}

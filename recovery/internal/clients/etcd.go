@@ -4,6 +4,7 @@ package clients
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"slices"
 
@@ -80,9 +81,22 @@ func (e *Etcd) Status(ctx context.Context) (*pb.StatusResponse, error) {
 
 // Read makes a linearizable read, which proves quorum, and returns the current revision.
 func (e *Etcd) Read(ctx context.Context) (int64, error) {
-	ctx = metadata.AppendToOutgoingContext(ctx, rpctypes.MetadataRequireLeaderKey, rpctypes.MetadataHasLeader)
-	resp, err := e.KV().Range(ctx, &pb.RangeRequest{Key: []byte(snapshot.ReservedPrefix)})
+	resp, err := e.read(ctx)
 	return resp.GetHeader().GetRevision(), err
+}
+
+// ReadAs is Read that must be answered by the member with this ID: a client URL may be a load balancer's, or loopback.
+func (e *Etcd) ReadAs(ctx context.Context, id uint64) error {
+	resp, err := e.read(ctx)
+	if err == nil && resp.Header.MemberId != id {
+		return fmt.Errorf("%s is answered by another member, %x", e.Endpoint.URL, resp.Header.MemberId)
+	}
+	return err
+}
+
+func (e *Etcd) read(ctx context.Context) (*pb.RangeResponse, error) {
+	ctx = metadata.AppendToOutgoingContext(ctx, rpctypes.MetadataRequireLeaderKey, rpctypes.MetadataHasLeader)
+	return e.KV().Range(ctx, &pb.RangeRequest{Key: []byte(snapshot.ReservedPrefix)})
 }
 
 // ReadLocal returns the revision that the member has applied. It is the only read that a learner serves.

@@ -55,6 +55,27 @@ type Member struct {
 	CannotReach []string
 	// NeededKeys are the encryption keys that its data needs.
 	NeededKeys []string
+	// Needs is set for a host that is to join and lacks its etcd configuration or certificates.
+	Needs *Needs
+}
+
+// Needs is what must be put on a host before it can run a member.
+type Needs struct {
+	// Name and PeerURLs are what the member will be.
+	Name     string
+	PeerURLs []string
+	// Model says where its configuration comes from, such as "cp1" or "the bundle". It is empty when the host has its own.
+	Model string
+	// Signer says who issues its certificates, such as "cp1" or "--ca-key". It is empty when none need be issued.
+	Signer string
+	// KubeadmJoin says that its kubelet never joined, so only "kubeadm join" can make it a member.
+	KubeadmJoin bool
+	// Version and DataSpace are what Host would say, were it configured.
+	Version   string
+	DataSpace remote.Space
+	// Obstacles are sentences, each with its way out, about why it cannot be done.
+	Obstacles []string
+	Warnings  []string
 }
 
 // Server is what a member's running etcd said.

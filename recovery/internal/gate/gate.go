@@ -25,10 +25,21 @@ const (
 // ErrLost means that the turn expired, and another joiner may have the gate.
 var ErrLost = errors.New("this run no longer holds the scaling gate")
 
-type holder struct {
+// Holder is whose turn it is.
+type Holder struct {
 	Version int    `json:"version"`
 	Run     string `json:"run"`
 	Member  string `json:"member"`
+	// PeerURLs are a joiner's. They are empty when the turn is for stopping or removing Member.
+	PeerURLs []string `json:"peerURLs,omitempty"`
+	Lease    int64    `json:"-"`
+}
+
+// HeldError means that another live run has the gate.
+type HeldError struct{ Holder }
+
+func (e HeldError) Error() string {
+	return fmt.Sprintf("the scaling gate is held for %s by run %s", e.Member, e.Run)
 }
 
 // Turn is one joiner's hold on the gate.
@@ -39,18 +50,19 @@ type Turn struct {
 	Drop context.CancelFunc
 }
 
-// Take tries once to take the gate for member. A run takes over its own turn
+// Take tries once to take the gate. A run takes over its own turn
 // without waiting: the hosts' locks prove that its earlier process is gone.
-func Take(ctx context.Context, etcd *clients.Etcd, run, member string) (*Turn, error) {
-	if err := Clear(ctx, etcd, run); err != nil {
+func Take(ctx context.Context, etcd *clients.Etcd, holder Holder) (*Turn, error) {
+	if err := Clear(ctx, etcd, holder.Run); err != nil {
 		return nil, err
 	}
-	if other, _, err := current(ctx, etcd); err != nil {
+	if other, err := Current(ctx, etcd); err != nil {
 		return nil, err
 	} else if other != nil {
-		return nil, fmt.Errorf("the scaling gate is held for %s by run %s", other.Member, other.Run)
+		return nil, HeldError{*other}
 	}
-	value, err := json.Marshal(holder{Version: formatVersion, Run: run, Member: member})
+	holder.Version = formatVersion
+	value, err := json.Marshal(holder)
 	if err != nil {
 		return nil, err
 	}
@@ -76,17 +88,17 @@ func Take(ctx context.Context, etcd *clients.Etcd, run, member string) (*Turn, e
 
 // Clear frees the gate if this run holds it.
 func Clear(ctx context.Context, etcd *clients.Etcd, run string) error {
-	held, lease, err := current(ctx, etcd)
+	held, err := Current(ctx, etcd)
 	if err != nil || held == nil || held.Run != run {
 		return err
 	}
-	return revoke(ctx, etcd, lease)
+	return revoke(ctx, etcd, held.Lease)
 }
 
 // Check returns ErrLost unless the turn still holds. A lease cannot stop a paused holder, so ask before each change.
 func (t *Turn) Check(ctx context.Context) error {
-	_, lease, err := current(ctx, t.etcd)
-	if err == nil && lease != t.lease {
+	held, err := Current(ctx, t.etcd)
+	if err == nil && (held == nil || held.Lease != t.lease) {
 		return ErrLost
 	}
 	return err
@@ -121,16 +133,17 @@ func (t *Turn) renew(ctx context.Context) {
 	}
 }
 
-func current(ctx context.Context, etcd *clients.Etcd) (_ *holder, lease int64, _ error) {
+// Current returns the gate's holder, or nil when it is free.
+func Current(ctx context.Context, etcd *clients.Etcd) (*Holder, error) {
 	resp, err := etcd.KV().Range(ctx, &pb.RangeRequest{Key: []byte(key)})
 	if err != nil || len(resp.Kvs) == 0 {
-		return nil, 0, err
+		return nil, err
 	}
-	var held holder
+	held := Holder{Lease: resp.Kvs[0].Lease}
 	if err := json.Unmarshal(resp.Kvs[0].Value, &held); err != nil {
-		return nil, 0, fmt.Errorf("the key %s is not a scaling gate; delete it: %w", key, err)
+		return nil, fmt.Errorf("the key %s is not a scaling gate; delete it: %w", key, err)
 	}
-	return &held, resp.Kvs[0].Lease, nil
+	return &held, nil
 }
 
 func revoke(ctx context.Context, etcd *clients.Etcd, lease int64) error {

@@ -10,6 +10,7 @@ import (
 	"github.com/requorum/requorum/recovery/internal/clients"
 	"github.com/requorum/requorum/recovery/internal/facts"
 	"github.com/requorum/requorum/remote"
+	"github.com/requorum/requorum/snapshot"
 )
 
 // Etcd returns a client of that member. It goes through the member's own host or, failing that, another's.
@@ -30,6 +31,34 @@ func (s *Session) Etcd(m *facts.Member) (*clients.Etcd, error) {
 	var err error
 	l.etcd, err = clients.NewEtcd(s.endpoint(via, clientURL), s.Host(via).Dial, s.options.Credentials.Login)
 	return l.etcd, err
+}
+
+// EtcdOf returns a client of an entry in the membership, which may have joined since the survey.
+func (s *Session) EtcdOf(entry snapshot.Member) (*clients.Etcd, error) {
+	if m := s.Cluster.For(entry); m != nil && (m.Etcd() != nil || s.link(m).clientURL != "") {
+		return s.Etcd(m)
+	}
+	via := s.viewpoint(&facts.Member{})
+	if via == nil || len(entry.ClientURLs) == 0 {
+		return nil, fmt.Errorf("no way to reach the member at %v is known", entry.PeerURLs)
+	}
+	clientURL := OutwardURL(entry.ClientURLs)
+	endpoint, dial := s.endpoint(via, clientURL), s.Host(via).Dial
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.strangers[clientURL] == nil {
+		client, err := clients.NewEtcd(endpoint, dial, s.options.Credentials.Login)
+		if err != nil {
+			return nil, err
+		}
+		s.strangers[clientURL] = client
+	}
+	return s.strangers[clientURL], nil
+}
+
+// OutwardURL picks the one of a member's URLs to use from another host, where a loopback URL would lead to that host's own server.
+func OutwardURL(urls []string) string {
+	return urls[max(0, slices.IndexFunc(urls, func(url string) bool { return !isLoopback(url) }))]
 }
 
 // viewpoint is the host from which, and with whose certificates, a member's server is dialled.

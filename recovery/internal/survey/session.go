@@ -44,6 +44,8 @@ type Session struct {
 	links   map[*facts.Member]*link
 	// owners maps each host's identity to its member, so that no host is taken for two.
 	owners map[string]*facts.Member
+	// strangers are clients of members that joined after the survey, by client URL.
+	strangers map[string]*clients.Etcd
 }
 
 // link holds what facts must not: connections and secrets.
@@ -60,7 +62,7 @@ type link struct {
 
 // Open surveys the cluster. The caller closes the session.
 func Open(ctx context.Context, options Options) (*Session, error) {
-	s := &Session{Cluster: &facts.Cluster{}, options: options, links: map[*facts.Member]*link{}, owners: map[string]*facts.Member{}}
+	s := &Session{Cluster: &facts.Cluster{}, options: options, links: map[*facts.Member]*link{}, owners: map[string]*facts.Member{}, strangers: map[string]*clients.Etcd{}}
 	_, err := options.Observe.Step("survey", "read every host's disk and ask its server", func() error {
 		if err := s.discover(ctx); err != nil {
 			return err
@@ -83,6 +85,9 @@ func (s *Session) Close() {
 	var all []*link
 	for _, l := range s.links {
 		all = append(all, l)
+	}
+	for _, client := range s.strangers {
+		client.Close()
 	}
 	_ = parallel.Each(all, func(l *link) error {
 		if l.etcd != nil {

@@ -51,18 +51,26 @@ func (s *Session) read(ctx context.Context, m *facts.Member) error {
 			return err
 		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, s.options.Patience)
-	defer cancel()
-	found, err := host.Survey(ctx)
+	found, err := s.survey(ctx, l)
 	if err != nil {
-		return fmt.Errorf("reading the host failed: %w", err)
-	}
-	if found.Config.Etcd != nil {
-		if l.secrets, err = host.Credentials(ctx); err != nil {
-			return fmt.Errorf("reading the host's credentials failed: %w", err)
-		}
+		return err
 	}
 	return adopt(m, found)
+}
+
+func (s *Session) survey(ctx context.Context, l *link) (remote.Facts, error) {
+	ctx, cancel := context.WithTimeout(ctx, s.options.Patience)
+	defer cancel()
+	found, err := l.host.Survey(ctx)
+	if err != nil {
+		return found, fmt.Errorf("reading the host failed: %w", err)
+	}
+	if found.Config.Etcd != nil || len(found.Config.ControlPlane) > 0 {
+		if l.secrets, err = l.host.Credentials(ctx); err != nil {
+			return found, fmt.Errorf("reading the host's credentials failed: %w", err)
+		}
+	}
+	return found, nil
 }
 
 // claim makes m the owner of a host, or returns the member that already is.

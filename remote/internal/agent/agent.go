@@ -78,6 +78,10 @@ func (a *Agent) Serve(conn io.ReadWriteCloser) error {
 	handleChange(&s, a, PutBack, onRecord(a, a.putBack))
 	handleChange(&s, a, Release, onRecord(a, a.release))
 	handleChange(&s, a, Clean, a.clean)
+
+	a.handleProvisioning(&s)
+	a.handleRollouts(&s)
+	a.handleBackups(&s)
 	return s.Serve(conn)
 }
 

@@ -1,0 +1,5 @@
+package agent
+
+import "github.com/requorum/requorum/remote/internal/wire"
+
+func (a *Agent) handleProvisioning(*wire.Server) {}
