@@ -10,6 +10,7 @@ import (
 	"github.com/requorum/requorum/recovery/internal/clients"
 	"github.com/requorum/requorum/recovery/internal/event"
 	"github.com/requorum/requorum/recovery/internal/journal"
+	"github.com/requorum/requorum/recovery/internal/wait"
 	"github.com/requorum/requorum/remote"
 	"github.com/requorum/requorum/snapshot"
 )
@@ -51,12 +52,12 @@ func (a *applier) awaitCaughtUp(ctx context.Context, name string) error {
 	if err = cmp.Or(err, clientErr); err != nil {
 		return err
 	}
-	return a.await(ctx, wait{For: name + " to catch up", On: []string{name, a.anchor()}, Program: etcdLog, Until: c.serves, Progress: c.progress})
+	return a.await(ctx, wait.Condition{For: name + " to catch up", Until: c.serves, Progress: c.progress}, etcdLog, name, a.anchor())
 }
 
 func (c *catchUp) serves(ctx context.Context) (err error) {
 	// A server that is not ready accepts the connection and says nothing.
-	read, cancel := context.WithTimeout(ctx, max(stallGrace, min(time.Since(c.began)/4, tryPatience)))
+	read, cancel := context.WithTimeout(ctx, max(stallGrace, min(time.Since(c.began)/4, wait.TryPatience)))
 	defer cancel()
 	if c.applied, err = c.learner.ReadLocal(read); err != nil {
 		return cmp.Or(c.restartIfStalled(ctx), err)
@@ -88,7 +89,7 @@ func (c *catchUp) restartIfStalled(ctx context.Context) error {
 		return host.StartEtcd(ctx, c.run.ID)
 	})
 	if err != nil {
-		return final{err}
+		return wait.Final(err)
 	}
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/requorum/requorum/recovery/internal/clients"
 	"github.com/requorum/requorum/recovery/internal/gate"
 	"github.com/requorum/requorum/recovery/internal/journal"
+	"github.com/requorum/requorum/recovery/internal/wait"
 	"github.com/requorum/requorum/snapshot"
 )
 
@@ -96,7 +97,7 @@ func (a *applier) promote(ctx context.Context, step journal.Step) error {
 		case err != nil || listed && !entry.Learner:
 			return err
 		case !listed:
-			return final{fmt.Errorf("something else has removed %s from the cluster", joiner.Name)}
+			return wait.Final(fmt.Errorf("something else has removed %s from the cluster", joiner.Name))
 		}
 		learner, err := a.etcd(joiner.Name)
 		if err == nil {
@@ -141,7 +142,7 @@ func (a *applier) abandonJoin(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	attempt, cancel := context.WithTimeout(ctx, tryPatience)
+	attempt, cancel := context.WithTimeout(ctx, wait.TryPatience)
 	defer cancel()
 	members, err := etcd.Members(attempt)
 	if err != nil {

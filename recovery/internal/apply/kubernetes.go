@@ -13,6 +13,7 @@ import (
 	"github.com/requorum/requorum/recovery/internal/facts"
 	"github.com/requorum/requorum/recovery/internal/guard"
 	"github.com/requorum/requorum/recovery/internal/journal"
+	"github.com/requorum/requorum/recovery/internal/wait"
 )
 
 var errNoKubeconfig = errors.New("no administrator's kubeconfig was found on the hosts; give one with --kubeconfig")
@@ -41,9 +42,10 @@ func (a *applier) etcdPrefix() string {
 // awaitKube waits until something works on a host's API server, with any of the kubeconfigs at hand.
 func (a *applier) awaitKube(ctx context.Context, name, what string, until func(context.Context, *clients.Kube) error) error {
 	var m *facts.Member
-	w := wait{For: what, Program: string(manifests.APIServer)}
+	var hosts []string
+	w := wait.Condition{For: what}
 	if name != "" {
-		m, w.On = a.member(name), []string{name}
+		m, hosts = a.member(name), []string{name}
 	}
 	kubes := a.session.Kubes(m)
 	if len(kubes) == 0 {
@@ -59,7 +61,7 @@ func (a *applier) awaitKube(ctx context.Context, name, what string, until func(c
 		}
 		return first
 	}
-	return a.await(ctx, w)
+	return a.await(ctx, w, string(manifests.APIServer), hosts...)
 }
 
 func (a *applier) guardDown(ctx context.Context, _ journal.Step) error {
@@ -121,7 +123,7 @@ func (a *applier) checkAPIServer(ctx context.Context, name string) (string, erro
 		}
 		found, err := etcd.Has(ctx, key)
 		if err = errors.Join(err, kube.DeleteMarker(ctx, marker)); err == nil && !found {
-			return final{fmt.Errorf("it took a write that did not reach this etcd at %s; check its --etcd-servers and --etcd-prefix", key)}
+			return wait.Final(fmt.Errorf("it took a write that did not reach this etcd at %s; check its --etcd-servers and --etcd-prefix", key))
 		}
 		return err
 	})

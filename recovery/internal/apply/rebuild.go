@@ -13,6 +13,7 @@ import (
 	"github.com/requorum/requorum/recovery/internal/event"
 	"github.com/requorum/requorum/recovery/internal/journal"
 	"github.com/requorum/requorum/recovery/internal/plan"
+	"github.com/requorum/requorum/recovery/internal/wait"
 	"github.com/requorum/requorum/remote"
 )
 
@@ -121,7 +122,7 @@ func (a *applier) launch(ctx context.Context, cluster []manifests.Peer, names ..
 func (a *applier) isOurs(ctx context.Context, etcd *clients.Etcd) error {
 	status, err := etcd.Status(ctx)
 	if err == nil && status.Header.ClusterId != a.run.ClusterID {
-		return final{fmt.Errorf("the server there is of cluster %x, not %x", status.Header.ClusterId, a.run.ClusterID)}
+		return wait.Final(fmt.Errorf("the server there is of cluster %x, not %x", status.Header.ClusterId, a.run.ClusterID))
 	}
 	return err
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/requorum/requorum/recovery/internal/clients"
 	"github.com/requorum/requorum/recovery/internal/journal"
 	"github.com/requorum/requorum/recovery/internal/parallel"
+	"github.com/requorum/requorum/recovery/internal/wait"
 	"github.com/requorum/requorum/snapshot"
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 )
@@ -137,7 +138,7 @@ func (a *applier) isMember(id uint64) func(context.Context, *clients.Etcd) error
 		case err != nil:
 			return err
 		case status.Header.ClusterId != a.run.ClusterID || status.Header.MemberId != id:
-			return final{fmt.Errorf("the server there is member %x of cluster %x, not %x of %x", status.Header.MemberId, status.Header.ClusterId, id, a.run.ClusterID)}
+			return wait.Final(fmt.Errorf("the server there is member %x of cluster %x, not %x of %x", status.Header.MemberId, status.Header.ClusterId, id, a.run.ClusterID))
 		case len(status.Errors) > 0:
 			return fmt.Errorf("it reports %s", strings.Join(status.Errors, "; "))
 		}
@@ -155,15 +156,15 @@ func (a *applier) equalHashes(ctx context.Context, names ...string) (hashes clie
 		}
 	}
 	differences := 0
-	err = a.await(ctx, wait{For: "the members' hashes", On: names, Program: etcdLog, Slow: true, Until: func(ctx context.Context) (err error) {
+	err = a.await(ctx, wait.Condition{For: "the members' hashes", Slow: true, Until: func(ctx context.Context) (err error) {
 		if hashes, err = clients.HashAll(ctx, members); err != nil || hashes.Equal() {
 			return err
 		}
 		err = fmt.Errorf("the members hold different data at revision %d: %v", hashes.Revision, hashes.ByMember)
 		if differences++; differences >= differencesToBelieve {
-			return final{err}
+			return wait.Final(err)
 		}
 		return err
-	}})
+	}}, etcdLog, names...)
 	return hashes, err
 }

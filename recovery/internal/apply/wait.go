@@ -2,81 +2,28 @@ package apply
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/requorum/requorum/recovery/internal/clients"
 	"github.com/requorum/requorum/recovery/internal/event"
 	"github.com/requorum/requorum/recovery/internal/parallel"
+	"github.com/requorum/requorum/recovery/internal/wait"
 )
 
 const (
-	pollInterval = 50 * time.Millisecond
-	// tryPatience bounds one attempt, so that a request which hangs is made again.
-	tryPatience = 5 * time.Second
 	// hostPatience is added to --timeout for operations that bound their own waits on the host.
 	hostPatience = 2 * time.Minute
-	// quietWait is how long a wait may last before it is worth a word.
-	quietWait = time.Second
-	etcdLog   = "etcd"
+	etcdLog      = "etcd"
 )
 
-// wait is a condition to be polled.
-type wait struct {
-	// For completes "waiting for".
-	For string
-	// On names the hosts that it depends on. The first one's Program has its log shown on failure.
-	On      []string
-	Program string
-	// Until returns nil when the condition holds, and otherwise why it does not.
-	Until func(context.Context) error
-	// Progress, if set, is a measure that moves the deadline whenever it grows.
-	Progress func(context.Context) int64
-	// Slow gives each attempt the whole patience, for one that reads all the data.
-	Slow bool
-}
-
-// final marks an error that more waiting will not cure.
-type final struct{ error }
-
-func (f final) Unwrap() error { return f.error }
-
-func (a *applier) await(ctx context.Context, w wait) error {
-	began := time.Now()
-	moved, furthest := began, int64(0)
-	waiting := event.Event{Kind: event.Waiting, Step: a.step, Text: w.For}
-	announce := time.AfterFunc(quietWait, func() { a.Observe.Tell(waiting) })
-	defer announce.Stop()
-	for {
-		limit := tryPatience
-		if w.Slow {
-			limit = max(limit, a.Patience)
-		}
-		attempt, cancel := context.WithTimeout(ctx, limit)
-		err := w.Until(attempt)
-		if err != nil && w.Progress != nil {
-			if reached := w.Progress(attempt); reached > furthest {
-				moved, furthest = time.Now(), reached
-			}
-		}
-		cancel()
-		if err == nil || errors.As(err, new(final)) {
-			return err
-		}
-		if lost := a.connected(w.On...); lost != nil && ctx.Err() == nil {
-			return lost
-		}
-		if time.Since(moved) > a.Patience && ctx.Err() == nil {
-			return fmt.Errorf("gave up waiting for %s after %s: %w%s", w.For, time.Since(began).Round(time.Second), err, a.logTail(ctx, w))
-		}
-		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-time.After(pollInterval):
-		}
+// await waits for a condition that depends on these hosts. On failure it shows what program last wrote on the first.
+func (a *applier) await(ctx context.Context, c wait.Condition, program string, hosts ...string) error {
+	c.Lost = func() error { return a.connected(hosts...) }
+	if len(hosts) > 0 && a.host(hosts[0]) != nil {
+		c.Explain = func(ctx context.Context) string { return wait.LogTail(ctx, a.host(hosts[0]), hosts[0], program) }
 	}
+	return wait.Waiter{Patience: a.Patience, Observe: a.Observe, Step: a.step}.Await(ctx, c)
 }
 
 // watchdog is for one long call to a host. It cancels the call when that stops reporting progress.
@@ -96,26 +43,13 @@ func (a *applier) watchdog(ctx context.Context, kind event.Kind) (_ context.Cont
 	}
 }
 
-func (a *applier) logTail(ctx context.Context, w wait) string {
-	if w.Program == "" || len(w.On) == 0 || a.host(w.On[0]) == nil {
-		return ""
-	}
-	ctx, cancel := context.WithTimeout(ctx, tryPatience)
-	defer cancel()
-	lines, _ := a.host(w.On[0]).Logs(ctx, w.Program) // the wait's own failure is the news
-	if len(lines) == 0 {
-		return ""
-	}
-	return fmt.Sprintf("\nThe last lines from %s on %s:\n  %s", w.Program, w.On[0], strings.Join(lines, "\n  "))
-}
-
 // awaitEtcd waits for a condition on one member's server.
 func (a *applier) awaitEtcd(ctx context.Context, name, what string, until func(context.Context, *clients.Etcd) error) error {
 	client, err := a.etcd(name)
 	if err != nil {
 		return err
 	}
-	return a.await(ctx, wait{For: what, On: []string{name}, Program: etcdLog, Until: func(ctx context.Context) error { return until(ctx, client) }})
+	return a.await(ctx, wait.Condition{For: what, Until: func(ctx context.Context) error { return until(ctx, client) }}, etcdLog, name)
 }
 
 // awaitQuorum waits until a linearizable read goes through each of these members.

@@ -1,0 +1,115 @@
+// Package wait polls a condition, under a deadline that moves while there is progress.
+package wait
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/requorum/requorum/recovery/internal/event"
+	"github.com/requorum/requorum/remote"
+)
+
+const (
+	// TryPatience bounds one attempt, so that a request which hangs is made again.
+	TryPatience  = 5 * time.Second
+	pollInterval = 50 * time.Millisecond
+	// quietWait is how long a wait may last before it is worth a word.
+	quietWait = time.Second
+)
+
+// Waiter waits on behalf of one step.
+type Waiter struct {
+	// Patience is how long a wait may go without progress.
+	Patience time.Duration
+	Observe  event.Observer
+	Step     string
+}
+
+// Condition is what to wait for. Only For and Until are required.
+type Condition struct {
+	// For completes "waiting for".
+	For string
+	// Until returns nil when the condition holds, and otherwise why it does not.
+	Until func(context.Context) error
+	// Progress is a measure that moves the deadline whenever it grows.
+	Progress func(context.Context) int64
+	// Slow gives each attempt the whole patience, for one that reads all the data.
+	Slow bool
+	// Lost returns an error once the condition can no longer be watched.
+	Lost func() error
+	// Explain returns text to add to a failure, such as a LogTail.
+	Explain func(context.Context) string
+}
+
+type final struct{ error }
+
+func (f final) Unwrap() error { return f.error }
+
+// Final marks an error that more waiting will not cure.
+func Final(err error) error { return final{err} }
+
+type queued struct{ error }
+
+func (q queued) Unwrap() error { return q.error }
+
+// Queued marks a wait behind another live run. That one has deadlines of its own, so the time does not count.
+func Queued(err error) error { return queued{err} }
+
+// Await returns nil once the condition holds.
+func (w Waiter) Await(ctx context.Context, c Condition) error {
+	began := time.Now()
+	moved, furthest := began, int64(0)
+	announce := time.AfterFunc(quietWait, func() { w.Observe.Tell(event.Event{Kind: event.Waiting, Step: w.Step, Text: c.For}) })
+	defer announce.Stop()
+	limit := TryPatience
+	if c.Slow {
+		limit = max(limit, w.Patience)
+	}
+	for {
+		attempt, cancel := context.WithTimeout(ctx, limit)
+		err := c.Until(attempt)
+		if err != nil && c.Progress != nil {
+			if reached := c.Progress(attempt); reached > furthest {
+				moved, furthest = time.Now(), reached
+			}
+		}
+		cancel()
+		switch {
+		case err == nil || errors.As(err, new(final)):
+			return err
+		case ctx.Err() != nil:
+		case c.Lost != nil && c.Lost() != nil:
+			return c.Lost()
+		case errors.As(err, new(queued)):
+			moved = time.Now()
+		case time.Since(moved) > w.Patience:
+			return fmt.Errorf("gave up waiting for %s after %s: %w%s", c.For, time.Since(began).Round(time.Second), err, c.explanation(ctx))
+		}
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-time.After(pollInterval):
+		}
+	}
+}
+
+func (c Condition) explanation(ctx context.Context) string {
+	if c.Explain == nil {
+		return ""
+	}
+	ctx, cancel := context.WithTimeout(ctx, TryPatience)
+	defer cancel()
+	return c.Explain(ctx)
+}
+
+// LogTail returns the last lines that a program wrote on a host, ready to follow an error, or "".
+func LogTail(ctx context.Context, host *remote.Host, name, program string) string {
+	lines, _ := host.Logs(ctx, program) // the wait's own failure is the news
+	if len(lines) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("\nThe last lines from %s on %s:\n  %s", program, name, strings.Join(lines, "\n  "))
+}
