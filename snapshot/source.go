@@ -1,15 +1,32 @@
 package snapshot
 
-import "errors"
+import (
+	"errors"
+
+	"github.com/requorum/requorum/snapshot/internal/bad"
+)
+
+// ErrBadBackup is wrapped by every error that is the fault of the input: the
+// backup itself, or the place and names given for its restore.
+var ErrBadBackup = bad.Err
 
 // ErrNeedVersion is returned when the fate of a logged request depends on
 // etcd's patch release, and Source.ServerVersion does not give it.
 var ErrNeedVersion = errors.New("the exact etcd release is needed")
 
-// Source is a disk to replay.
+// Source is a disk to replay, or a snapshot file.
 type Source struct {
 	// Dirs is only ever read. Its etcd should be stopped.
 	Dirs Dirs `json:"dirs"`
+	// File takes the place of Dirs: a plain snapshot, or a copy of a member's
+	// database. It is only ever read.
+	File string `json:"file,omitempty"`
+	// SkipHashCheck uses a File whose hash does not match. Its structure is
+	// still checked.
+	SkipHashCheck bool `json:"skipHashCheck,omitempty"`
+	// TempDir is where Inspect, List and Values replay a log, on a copy of the
+	// database. It is empty for the system's temporary directory.
+	TempDir string `json:"tempDir,omitempty"`
 	// AcceptDamage keeps the intact prefix of a damaged disk.
 	AcceptDamage bool `json:"acceptDamage"`
 	// ServerVersion is the release that wrote the disk, such as "3.5.36". It may
