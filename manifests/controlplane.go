@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/requorum/requorum/manifests/internal/hostfs"
 	"github.com/requorum/requorum/manifests/internal/launch"
 	"github.com/requorum/requorum/manifests/internal/systemd"
 )
@@ -41,20 +42,20 @@ func (f flagValues) last(name string) string {
 	return ""
 }
 
-func controlPlane(pods []staticPod, units []*systemd.Unit) []Component {
+func controlPlane(fsys *hostfs.FS, pods []staticPod, units []*systemd.Unit) []Component {
 	var all []Component
 	for _, role := range []Role{APIServer, ControllerManager, Scheduler} {
 		var active, disabled []Component
 		for _, p := range pods {
 			for _, container := range p.Containers {
-				if c, ok := component(role, p.service, container.Command); ok {
+				if c, ok := component(fsys, role, p.service, container.Command); ok {
 					active = append(active, c)
 					break
 				}
 			}
 		}
 		for _, unit := range units {
-			if c, ok := component(role, unitService(unit), unit.Command); ok && unit.Enabled {
+			if c, ok := component(fsys, role, unitService(unit), unit.Command); ok && unit.Enabled {
 				active = append(active, c)
 			} else if ok {
 				disabled = append(disabled, c)
@@ -68,7 +69,7 @@ func controlPlane(pods []staticPod, units []*systemd.Unit) []Component {
 	return all
 }
 
-func component(role Role, service Service, command launch.Command) (Component, bool) {
+func component(fsys *hostfs.FS, role Role, service Service, command launch.Command) (Component, bool) {
 	c := Component{Role: role, Service: service}
 	argv, ok := commandOf(command.Argv, string(role))
 	if !ok || role != APIServer {
@@ -80,6 +81,9 @@ func component(role Role, service Service, command launch.Command) (Component, b
 			return command.HostPath(value)
 		}
 		return ""
+	}
+	if flags.last("openshift-config") != "" {
+		flags.addOpenShiftConfig(fsys, file("openshift-config"))
 	}
 	// The advertised address is no use here: it may be a load balancer's.
 	host := flags.last("bind-address")

@@ -19,6 +19,7 @@ func kubeconfigs(fsys *hostfs.FS) []string {
 		"/etc/kubernetes/admin.conf", "/etc/kubernetes/super-admin.conf",
 		"/etc/kubernetes/admin.kubeconfig", "/etc/kubernetes/cluster-admin.kubeconfig",
 		"/var/lib/kubernetes/admin.kubeconfig", "/root/admin.kubeconfig",
+		openShiftKubeconfigs + "/localhost.kubeconfig", openShiftKubeconfigs + "/localhost-recovery.kubeconfig",
 	} {
 		if fsys.IsFile(file) {
 			found = append(found, file)
@@ -34,6 +35,9 @@ func clientCerts(fsys *hostfs.FS, m *member, components []Component) []TLS {
 	dir := path.Dir(cmp.Or(m.Client.Cert, "/"))
 	kubeadm := func(stem string) TLS { return TLS{Cert: path.Join(dir, stem+".crt"), Key: path.Join(dir, stem+".key")} }
 	pairs := []TLS{kubeadm("healthcheck-client")}
+	if m.OpenShift {
+		pairs = []TLS{{Cert: m.Peer.Cert, Key: m.Peer.Key}} // as its own etcdctl does
+	}
 	for _, c := range components {
 		if m.serves(c) {
 			pairs = append(pairs, c.EtcdTLS)

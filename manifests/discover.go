@@ -51,7 +51,7 @@ func Discover(s Search) (Host, error) {
 	if err != nil {
 		return Host{}, err
 	}
-	host.ControlPlane = controlPlane(pods, units)
+	host.ControlPlane = controlPlane(fsys, pods, units)
 
 	var m *member
 	switch {
@@ -67,6 +67,9 @@ func Discover(s Search) (Host, error) {
 	}
 	if refusal := otherProduct(fsys, catalog, m, s); refusal != nil {
 		return Host{}, refusal
+	}
+	if m == nil && err == nil {
+		err = openShiftDisabled(fsys)
 	}
 	if err != nil {
 		return Host{}, err

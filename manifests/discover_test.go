@@ -214,7 +214,7 @@ func TestRefusals(t *testing.T) {
 		"k3s":                {tree{"/var/lib/rancher/k3s/server/db/etcd/name": ""}, "k3s server --cluster-reset", true},
 		"RKE2":               {tree{enabled("rke2-server.service"): ""}, "rke2 server --cluster-reset", true},
 		"Talos":              {tree{"/etc/os-release": "NAME=\"Talos\"\nID=talos\n"}, "talosctl bootstrap", true},
-		"OpenShift":          {tree{etcdPod: strings.Replace(podWith(script), "{name: etcd}", "{name: etcd, namespace: openshift-etcd}", 1)}, "OpenShift", true},
+		"script in pod":      {tree{etcdPod: podWith(script)}, "through a script", true},
 		"script in image":    {tree{etcdPod: podWith("command: [/start.sh, --listen-peer-urls=http://a:1]")}, "through a script", true},
 		"shell in unit":      {tree{vendor: service(`ExecStart=/bin/bash -c "GOMAXPROCS=$(nproc) /bin/etcd --name=a"`)}, "through a script", true},
 		"env launcher":       {tree{etcdUnit: service("ExecStart=/bin/env ETCD_NAME=a etcd")}, "through a script", true},

@@ -69,7 +69,7 @@ func otherProduct(fsys *hostfs.FS, catalog *systemd.Catalog, found *member, s Se
 		ownsFound := found != nil && strings.HasPrefix(found.DataDir, dir)
 		if ownsFound || s.Unit != "" && strings.TrimSuffix(s.Unit, ".service")+".service" == product.unit ||
 			!inUse && (fsys.IsDir(dir+"etcd") || catalog.Enabled(product.unit)) {
-			return fmt.Errorf("%w: %s manages its own etcd; recover it with \"%s server --cluster-reset\"", ErrUnsupported, product.name, product.program)
+			return fmt.Errorf("%w: %s manages its own etcd; stop %s on every server, and run \"%s server --cluster-reset\" on one", ErrUnsupported, product.name, product.unit, product.program)
 		}
 	}
 	if release, _ := fsys.Read("/etc/os-release"); talos.Match(release) {

@@ -128,7 +128,7 @@ func scanPods(fsys *hostfs.FS, podPath, named string) (pods []staticPod, broken 
 		case errors.Is(err, fs.ErrPermission):
 			return nil, nil, fmt.Errorf("%w; run as root", err)
 		case err != nil:
-			if hasManifestExtension(file) && strings.TrimSuffix(path.Base(file), path.Ext(file)) == "etcd" {
+			if stem := strings.TrimSuffix(path.Base(file), path.Ext(file)); hasManifestExtension(file) && (stem == "etcd" || stem == "etcd-pod") {
 				broken = append(broken, candidate{err: fmt.Errorf("%w; mend it, or move it out of the manifest directory", err)})
 			}
 			continue
@@ -144,6 +144,9 @@ func scanPods(fsys *hostfs.FS, podPath, named string) (pods []staticPod, broken 
 }
 
 func podCandidates(fsys *hostfs.FS, p staticPod) []candidate {
+	if c, ok := openShiftCandidate(fsys, p); ok {
+		return []candidate{c}
+	}
 	var servers, hidden []candidate
 	for _, container := range p.Containers {
 		c := candidate{name: "manifest: " + p.Path, enabled: true}
@@ -160,9 +163,6 @@ func podCandidates(fsys *hostfs.FS, p staticPod) []candidate {
 			}
 		case isServer || slices.ContainsFunc(scripted(container.Argv), isEtcdServer) || hasServerSettings(container.Command):
 			c.err = wrapped(p.Path)
-			if p.Namespace == "openshift-etcd" {
-				c.err = fmt.Errorf("%w: %s is OpenShift's etcd, which a shell script starts; follow OpenShift's disaster recovery procedure", ErrUnsupported, p.Path)
-			}
 			hidden = []candidate{c}
 		}
 	}

@@ -37,7 +37,10 @@ type Editor interface {
 }
 
 // These run the rest of their command line with its flags and paths unchanged.
-var launchers = []string{"env", "nice", "ionice", "chrt", "taskset", "numactl", "nohup", "setsid", "tini", "dumb-init", "go-runner"}
+var launchers = []string{
+	"env", "nice", "ionice", "chrt", "taskset", "numactl", "nohup", "setsid", "tini", "dumb-init", "go-runner",
+	"hyperkube", "watch-termination", "kubenswrapper",
+}
 
 var (
 	versioned  = regexp.MustCompile(`-v?\d+(\.\d+)*$`)

@@ -25,7 +25,17 @@ type Pod struct {
 // Container is one of a pod's long-running containers.
 type Container struct {
 	launch.Command
-	Image, User string
+	Name, Image, User string
+}
+
+// Container returns the container with this name, or nil.
+func (p *Pod) Container(name string) *Container {
+	for i := range p.Containers {
+		if p.Containers[i].Name == name {
+			return &p.Containers[i]
+		}
+	}
+	return nil
 }
 
 // Read reads a manifest.
@@ -85,7 +95,7 @@ func readContainer(node yamldoc.Node, volumes map[string]string, vars *variables
 		vars.values[entry.Get("name").String()] = value
 	}
 	edit := &editor{container: node, args: append(node.Get("command").Items(), node.Get("args").Items()...)}
-	c := Container{Image: node.Get("image").String(), User: node.Get("securityContext", "runAsUser").String()}
+	c := Container{Name: node.Get("name").String(), Image: node.Get("image").String(), User: node.Get("securityContext", "runAsUser").String()}
 	for _, arg := range edit.args {
 		if arg.IsMapping() || arg.IsList() {
 			return Container{}, fmt.Errorf("%s: an argument must be text; put quotes around it", arg.Where())

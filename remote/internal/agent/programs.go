@@ -17,6 +17,9 @@ const EtcdProgram = "etcd"
 
 func etcdProgram(etcd manifests.Etcd) service.Program {
 	program := service.Program{Name: EtcdProgram, Service: etcd.Service}
+	if etcd.OpenShift {
+		program.Prelude = "discover-etcd-initial-cluster"
+	}
 	for _, url := range etcd.ListenPeerURLs {
 		_, port, _ := net.SplitHostPort(addressOf(url))
 		if number, err := strconv.Atoi(port); err == nil {

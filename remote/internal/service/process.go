@@ -33,18 +33,39 @@ func processesOf(p Program) (pids []int) {
 		}
 		dir := filepath.Join("/proc", entry.Name())
 		commandLine, _ := os.ReadFile(filepath.Join(dir, "cmdline"))
-		executable, _, _ := bytes.Cut(commandLine, []byte{0})
-		if filepath.Base(string(executable)) != p.Name {
+		argv := strings.Split(string(commandLine), "\x00")
+		starting := p.Prelude != "" && isStarting(dir, argv, p.Prelude)
+		if !starting && programName(argv) != p.Name {
 			continue
 		}
 		if network, _ := os.Readlink(filepath.Join(dir, "ns/net")); network != hostNetwork {
 			continue
 		}
-		if len(p.Ports) == 0 || listensOn(dir, p.Ports) {
+		if starting || len(p.Ports) == 0 || listensOn(dir, p.Ports) {
 			pids = append(pids, pid)
 		}
 	}
 	return pids
+}
+
+func programName(argv []string) string {
+	if filepath.Base(argv[0]) == "hyperkube" && len(argv) > 1 {
+		return argv[1]
+	}
+	return filepath.Base(argv[0])
+}
+
+// isStarting recognises the script of OpenShift's etcd container, and the prelude that it waits for.
+// Left alone it would start etcd behind the fence, or move the data: a kubelet with no API server
+// does not stop the containers of a manifest that vanished while it was down.
+func isStarting(processDir string, argv []string, prelude string) bool {
+	isScript := len(argv) > 2 && argv[1] == "-c" && strings.Contains(argv[2], prelude)
+	if !isScript && programName(argv) != prelude {
+		return false
+	}
+	// An administrator's own command may mention the prelude too, but has not the pod's environment.
+	environment, _ := os.ReadFile(filepath.Join(processDir, "environ"))
+	return bytes.Contains(environment, []byte("ALL_ETCD_ENDPOINTS="))
 }
 
 func listensOn(processDir string, ports []int) bool {

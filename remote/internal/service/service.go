@@ -18,6 +18,8 @@ type Program struct {
 	Service manifests.Service `json:"service"`
 	// Ports tell this program from another of the same name. With none, the name decides.
 	Ports []int `json:"ports,omitempty"`
+	// Prelude is a program that a container's script waits for before it starts this one.
+	Prelude string `json:"prelude,omitempty"`
 }
 
 // Platform is one way of running programs. Every method is safe to repeat.
