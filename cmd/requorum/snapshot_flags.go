@@ -1,0 +1,83 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"strconv"
+	"sync"
+
+	"github.com/dustin/go-humanize"
+	"github.com/requorum/requorum/cmd/requorum/internal/console"
+	"github.com/requorum/requorum/snapshot"
+	"github.com/requorum/requorum/snapshot/backup"
+	"github.com/urfave/cli/v2"
+)
+
+const passphraseVariable = "REQUORUM_BACKUP_PASSPHRASE"
+
+// environmentPassphrase is read once, as reading it takes it out of the environment.
+var environmentPassphrase = sync.OnceValue(func() string { return takeSecret(passphraseVariable) })
+
+// backupFlags are those of every command that reads backups.
+func backupFlags() []cli.Flag {
+	const backups = "Backups"
+	return []cli.Flag{
+		&cli.StringSliceFlag{Category: backups, Name: "age-identity", Usage: "a `FILE` of age private keys; a passphrase is asked for, or read from " + passphraseVariable},
+		&cli.StringFlag{Category: backups, Name: "s3-endpoint", Usage: "the `URL` of an S3 server other than Amazon's"},
+		&cli.StringFlag{Category: backups, Name: "s3-region", Usage: "the bucket's `REGION`"},
+		&cli.StringFlag{Category: backups, Name: "s3-ca", Usage: "the CA `FILE` that signed the S3 server's certificate"},
+		&cli.StringFlag{Category: backups, Name: "max-size", Usage: "refuse a backup that unpacks to more than this `SIZE` (default " + humanize.IBytes(backup.DefaultMaxBytes) + ")"},
+		&cli.StringFlag{Category: backups, Name: "temp-dir", Usage: "unpack in this `DIR` (default TMPDIR, or /var/tmp)"},
+	}
+}
+
+// backupOptions reads backupFlags. The caller sets Progress.
+func (p *program) backupOptions(c *cli.Context) (backup.Options, error) {
+	given := environmentPassphrase()
+	options := backup.Options{
+		S3Endpoint: c.String("s3-endpoint"), S3Region: c.String("s3-region"), S3CA: c.String("s3-ca"),
+		IdentityFiles: c.StringSlice("age-identity"), TempDir: c.String("temp-dir"),
+		Passphrase: sync.OnceValues(func() (string, error) {
+			switch {
+			case given != "":
+				return given, nil
+			case console.Interactive():
+				return p.prompter.Secret("Passphrase of the backup:")
+			}
+			return "", fmt.Errorf("it needs a passphrase, and there is no terminal to ask on; set %s", passphraseVariable)
+		}),
+	}
+	if c.IsSet("max-size") {
+		size, err := humanize.ParseBytes(c.String("max-size"))
+		if err != nil || size == 0 || size > math.MaxInt64/2 {
+			return options, usage(c, "--max-size needs a size above zero, such as 64GiB")
+		}
+		options.MaxBytes = int64(size)
+	}
+	if info, err := os.Stat(options.TempDir); options.TempDir != "" && (err != nil || !info.IsDir()) {
+		return options, usage(c, "--temp-dir %s is not a directory", options.TempDir)
+	}
+	return options, nil
+}
+
+// badBackupAsUsage gives exit code 2 to the errors that are a backup's fault.
+func badBackupAsUsage(err error) error {
+	if errors.Is(err, snapshot.ErrBadBackup) {
+		return usageError{err}
+	}
+	return err
+}
+
+// countFlag reads a whole number. It is 0 if the flag is not given.
+func countFlag(c *cli.Context, name string) (int64, error) {
+	if !c.IsSet(name) {
+		return 0, nil
+	}
+	count, err := strconv.ParseInt(c.String(name), 10, 64)
+	if err != nil || count < 0 {
+		return 0, usage(c, "--%s needs a whole number, zero or more", name)
+	}
+	return count, nil
+}

@@ -1,0 +1,168 @@
+package backup
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"filippo.io/age"
+	"github.com/dustin/go-humanize"
+
+	"github.com/requorum/requorum/snapshot/backup/internal/keys"
+	"github.com/requorum/requorum/snapshot/backup/internal/recognize"
+	"github.com/requorum/requorum/snapshot/backup/internal/scratch"
+	"github.com/requorum/requorum/snapshot/backup/internal/store"
+	"github.com/requorum/requorum/snapshot/internal/archive"
+	"github.com/requorum/requorum/snapshot/internal/bad"
+)
+
+// place is what a name leads to.
+type place struct {
+	Options
+	store store.Store
+	// only is set when the name is of one file, or of a data directory, and not of a store.
+	only       *Entry
+	identities []age.Identity
+	passphrase keys.Passphrase
+}
+
+func newPlace(name string, options Options) (_ *place, err error) {
+	if scheme, _, found := strings.Cut(name, "://"); found && scheme != "s3" && !strings.Contains(scheme, "/") {
+		return nil, bad.Errorf("%s:// is no kind of store; give a path or s3://bucket/prefix, and an S3 server's URL with --s3-endpoint", scheme)
+	}
+	if strings.TrimSpace(name) == "" {
+		return nil, bad.Errorf("the name of the backup is empty; give a file, a directory or s3://bucket/prefix")
+	}
+	p := &place{Options: options}
+	if options.Passphrase != nil {
+		p.passphrase = keys.Passphrase(options.Passphrase).Once()
+	}
+	p.identities, err = keys.Identities(options.IdentityFiles)
+	return p, err
+}
+
+func (p *place) s3(ctx context.Context, name string) (*store.S3, error) {
+	s3, err := store.NewS3(ctx, name, store.S3Options{Endpoint: p.S3Endpoint, Region: p.S3Region, CAFile: p.S3CA})
+	return s3, blame(err)
+}
+
+// blame marks the errors of a store that the user must mend.
+func blame(err error) error {
+	if errors.Is(err, store.ErrMisconfigured) || errors.Is(err, fs.ErrPermission) {
+		return bad.Errorf("%w", err)
+	}
+	return err
+}
+
+// locate finds what exists under a name.
+func locate(ctx context.Context, name string, options Options) (*place, error) {
+	p, err := newPlace(name, options)
+	switch {
+	case err != nil:
+		return nil, err
+	case strings.HasPrefix(name, store.Scheme):
+		return p, p.locateInS3(ctx, name)
+	}
+	info, err := os.Stat(name)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, bad.Errorf("%s does not exist; give a backup file, a directory or s3://bucket/prefix", name)
+	case err != nil:
+		return nil, bad.Errorf("%w", err)
+	case !info.IsDir():
+		p.store = store.Directory(filepath.Dir(name))
+		p.only = p.entry(store.Object{Name: filepath.Base(name), Bytes: info.Size(), Modified: info.ModTime()}, nil)
+	default:
+		p.store = store.Directory(name)
+		for _, part := range []string{"member/snap/db", "snap/db", "member/wal", "member/snap"} {
+			if info, err := os.Stat(filepath.Join(name, part)); err == nil && p.only == nil {
+				p.only = p.entry(store.Object{Bytes: info.Size(), Modified: info.ModTime()}, archive.Format{archive.DataDir})
+			} else if errors.Is(err, fs.ErrPermission) {
+				return nil, bad.Errorf("%w", err)
+			}
+		}
+	}
+	return p, nil
+}
+
+func (p *place) locateInS3(ctx context.Context, name string) error {
+	s3, err := p.s3(ctx, name)
+	if err != nil {
+		return err
+	}
+	p.store = s3
+	parent, base := s3.Parent()
+	if base == "" || strings.HasSuffix(name, "/") {
+		return nil
+	}
+	object, err := parent.Stat(ctx, base)
+	switch {
+	// Some servers show a prefix as an empty object.
+	case err == nil && (object.Bytes > 0 || namesFile(base)):
+		p.store = parent
+		p.only = p.entry(object, nil)
+	case errors.Is(err, fs.ErrNotExist) && namesFile(base):
+		return bad.Errorf("%s does not exist; if it is a prefix, end it with a slash", name)
+	// A policy that allows only the prefix hides whether there is such a key.
+	case err != nil && !errors.Is(err, fs.ErrNotExist) && (namesFile(base) || !errors.Is(err, fs.ErrPermission)):
+		return blame(err)
+	}
+	return nil
+}
+
+// namesFile tells a key from a prefix, where S3 cannot.
+func namesFile(name string) bool {
+	return slices.Contains([]string{".db", ".zst", ".age", ".tar", ".gz", ".tgz", ".zip"}, filepath.Ext(name))
+}
+
+// choose returns the backup that the name means.
+func (p *place) choose(ctx context.Context) (Entry, error) {
+	for entry, err := range p.entries(ctx) {
+		if err != nil || entry.Format != nil || p.only != nil {
+			return entry, err
+		}
+	}
+	return Entry{}, bad.Errorf("%s holds %w; \"requorum snapshot list\" shows what is there", p.store.Locate(""), ErrNoBackup)
+}
+
+func (p *place) open(ctx context.Context, entry Entry) (_ *Backup, err error) {
+	b := &Backup{Name: entry.Name}
+	if b.work, err = scratch.New(p.TempDir); err != nil {
+		return nil, bad.Errorf("%w; choose another place with --temp-dir", err)
+	}
+	contents, err := p.unpack(ctx, entry, b.work)
+	if err != nil {
+		return nil, errors.Join(err, b.Close())
+	}
+	b.Taken, b.Format, b.Source = cmp.Or(contents.Taken, entry.Taken).UTC(), formatNames(contents.Format), contents.Source
+	b.Source.TempDir, b.Source.Progress = b.work.Path, p.Progress
+	for _, file := range contents.Files {
+		b.Files = append(b.Files, File(file))
+	}
+	return b, nil
+}
+
+func (p *place) unpack(ctx context.Context, entry Entry, work *scratch.Dir) (*archive.Contents, error) {
+	_, local := p.store.(store.Directory)
+	if limit := cmp.Or(p.MaxBytes, DefaultMaxBytes); entry.Bytes > limit && !local {
+		return nil, bad.Errorf("%s is over the limit of %s; raise it with --max-size", entry.Name, humanize.IBytes(uint64(limit)))
+	}
+	path, err := p.store.Fetch(ctx, entry.object, work.Join("download"), p.progress)
+	if err != nil {
+		return nil, blame(err)
+	}
+	if local && p.only == nil && recognize.IsOpenShift(entry.object.Name) && entry.newest {
+		path = p.store.Locate("") // for the static pod resources beside it
+	}
+	identities := slices.Clone(p.identities)
+	if p.passphrase != nil {
+		identities = append(identities, p.passphrase)
+	}
+	return archive.Unpack(ctx, archive.Input{Path: path, Name: entry.Name},
+		archive.Options{Identities: identities, TempDir: work.Path, MaxBytes: p.MaxBytes, Progress: p.Progress})
+}
