@@ -1,7 +1,11 @@
 package settings
 
 import (
+	"encoding/json"
+	"errors"
 	"fmt"
+	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/requorum/requorum/manifests/internal/hostfs"
@@ -63,12 +67,57 @@ func FromFile(fsys *hostfs.FS, path string) (*Settings, error) {
 }
 
 func (f configFile) Set(name, value string) (text.Edit, error) {
-	if node, ok := f.nodes[name]; ok {
+	if err := spelledOtherwise(name); err != nil {
+		return text.Edit{}, err
+	}
+	source := typed(name, value)
+	switch node, present := f.nodes[name]; {
+	case present && (node.IsList() || slices.Contains(lists, name)):
+		return node.Remove() // the next step writes it afresh
+	case present && source != "":
+		return node.SetSource(source)
+	case present:
 		return node.Set(value)
 	}
-	return f.root.AppendField(yamldoc.Pair{Key: name, Value: value})
+	parent, key := f.root, name
+	if inner, isPeer := strings.CutPrefix(name, "peer-"); nested[inner] {
+		section := map[bool]string{true: "peer-transport-security", false: "client-transport-security"}[isPeer]
+		if parent, key = f.root.Get(section), inner; !parent.IsMapping() {
+			return text.Edit{}, fmt.Errorf("it belongs in the section %s, which the file lacks; add that by hand", section)
+		}
+	}
+	if source != "" {
+		return parent.AppendSource(key, source)
+	}
+	return parent.AppendField(yamldoc.Pair{Key: key, Value: value})
 }
 
 func (f configFile) Remove(name string) (text.Edit, error) { return f.nodes[name].Remove() }
+
+var (
+	lists    = []string{"cipher-suites", "log-outputs"}
+	literal  = regexp.MustCompile(`^(true|false|-?(0|[1-9]\d*)(\.\d+)?)$`)
+	flagOnly = regexp.MustCompile(`crl-file$|-allowed-(cn|hostname)$|^socket-reuse-|^raft-(read|write)-timeout$|skip-client-san-verification$|^experimental-snapshot-catchup-entries$`)
+)
+
+// typed returns the YAML for a value that etcd does not take as text, or "".
+func typed(name, value string) string {
+	if slices.Contains(lists, name) {
+		list, _ := json.Marshal(strings.Split(value, ",")) // strings always marshal
+		return string(list)
+	}
+	if literal.MatchString(value) && name != "auto-compaction-retention" {
+		return value
+	}
+	return ""
+}
+
+// spelledOtherwise refuses a flag whose name etcd would silently ignore as a key.
+func spelledOtherwise(name string) error {
+	if flagOnly.MatchString(name) {
+		return errors.New("etcd's config file has no key of that name; edit it by hand")
+	}
+	return nil
+}
 
 func (configFile) Shadowed(string) bool { return false }

@@ -15,6 +15,9 @@ type editor struct{ *Unit }
 
 // overridePath is named to sort after other drop-ins.
 func (u *Unit) overridePath() string {
+	if strings.Contains(u.Name, "apiserver") {
+		return path.Join(adminDir, u.Name+".d", "zz-etcd-servers.conf")
+	}
 	return path.Join(adminDir, u.Name+".d", "zz-initial-cluster.conf")
 }
 

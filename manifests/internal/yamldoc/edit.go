@@ -32,16 +32,27 @@ func (n Node) Set(value string) (text.Edit, error) {
 	if err := n.editable(n.raw); err != nil {
 		return text.Edit{}, err
 	}
+	return n.replace(spell(value, n.raw.Style, n.parent != nil && isFlow(n.parent)), value), nil
+}
+
+// SetSource replaces a scalar with one line of YAML, such as a number.
+func (n Node) SetSource(source string) (text.Edit, error) {
+	if err := n.editable(n.raw); err != nil {
+		return text.Edit{}, err
+	}
+	return n.replace(source, ""), nil
+}
+
+func (n Node) replace(spelled, value string) text.Edit {
 	d := n.doc
-	spelled := spell(value, n.raw.Style, n.parent != nil && isFlow(n.parent))
 	if isOmitted(n.raw) && n.key != nil {
-		return d.Insert(d.skip(d.end(n.key), colon), " "+spelled), nil
+		return d.Insert(d.skip(d.end(n.key), colon), " "+spelled)
 	}
 	span := text.Span{Start: d.body(n.raw), End: d.end(n.raw)}
 	if old := n.raw.Value; isBlockScalar(n.raw) && old != "" && spelled == value && strings.HasSuffix(d.Slice(span), old) {
 		span.Start = span.End - len(old)
 	}
-	return d.Replace(span, spelled), nil
+	return d.Replace(span, spelled)
 }
 
 var (
@@ -132,6 +143,11 @@ func (n Node) AppendField(pair Pair) (text.Edit, error) {
 	return n.extend(func(_ *yaml.Node, flow bool) []string {
 		return []string{spell(pair.Key, 0, flow) + ": " + spell(pair.Value, 0, flow)}
 	})
+}
+
+// AppendSource is AppendField for a value that is one line of YAML.
+func (n Node) AppendSource(key, source string) (text.Edit, error) {
+	return n.extend(func(_ *yaml.Node, flow bool) []string { return []string{spell(key, 0, flow) + ": " + source} })
 }
 
 // extend adds an entry to a collection, laid out like the last one.

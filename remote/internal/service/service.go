@@ -33,6 +33,11 @@ type Platform interface {
 	Lift(ctx context.Context, programs []Program) error
 	// Start removes the fence and starts the programs, without waiting for them to serve.
 	Start(ctx context.Context, programs []Program) error
+	// Restart makes the program run from its files as they are now, and returns once the old process is gone.
+	// It never fences, so the program comes back wherever this is cut short. dependents are of no use without it.
+	Restart(ctx context.Context, p Program, dependents []Program) error
+	// Process returns the program's process, or nil.
+	Process(ctx context.Context, p Program) *Process
 	// Logs returns the program's last lines of output, if it can find any.
 	Logs(ctx context.Context, p Program) []string
 }

@@ -1,0 +1,102 @@
+package manifests
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/aymanbagabas/go-udiff"
+	"github.com/requorum/requorum/manifests/internal/hostfs"
+	"github.com/requorum/requorum/manifests/internal/launch"
+	"github.com/requorum/requorum/manifests/internal/text"
+)
+
+const (
+	hiddenText = "(hidden)"
+	// shortestSecret keeps a token such as "1" from blanking every digit.
+	shortestSecret = 4
+	secretWords    = `(?:passw(?:or)?d|secret|token|credentials?|[-_]key)`
+)
+
+var (
+	secretName       = regexp.MustCompile(`(?i)` + secretWords + `$`)
+	secretAssignment = regexp.MustCompile(`(?i)(` + secretWords + `"?(?:=|: +))("[^"\n]*"|'[^'\n]*'|[^\s"']+)`)
+	urlLogin         = regexp.MustCompile(`(://)[^/@\s,]+@`)
+)
+
+// Settings returns what an etcd's configuration says, by flag name, without defaults and with secrets hidden.
+func Settings(s Search, e Etcd) (map[string]string, error) {
+	m, err := reread(s.files(), e.Service)
+	if err != nil {
+		return nil, err
+	}
+	values := map[string]string{}
+	for name, value := range m.settings.Values {
+		if secretName.MatchString(name) {
+			value = hiddenText
+		}
+		values[name] = urlLogin.ReplaceAllString(strings.ReplaceAll(value, launch.Unknown, "(valueFrom)"), "${1}"+hiddenText+"@")
+	}
+	return values, nil
+}
+
+// Diff shows, in the unified format and with secrets hidden, how these files would change an etcd's
+// configuration. It has no lines of context, as a neighbouring line may hold a secret under any name.
+func Diff(s Search, e Etcd, files []File) (string, error) {
+	old, d := s.files(), newDraft(s, e.Service, nil)
+	var diff strings.Builder
+	for _, file := range files {
+		d.lay(text.Edit(file))
+		before, label := &text.File{}, "/dev/null"
+		if existing, err := text.Read(old, file.Path); err == nil {
+			before, label = existing, file.Path
+		} else if !hostfs.Missing(err) {
+			return "", err
+		}
+		after, err := text.Decode(file.Path, file.Content)
+		if err != nil {
+			return "", err
+		}
+		hunks, err := udiff.ToUnified(label, file.Path, before.Text, udiff.Lines(before.Text, after.Text), 0)
+		if err != nil {
+			return "", err
+		}
+		diff.WriteString(hunks)
+	}
+	var secrets []string
+	for _, fsys := range []*hostfs.FS{old, d.fsys} {
+		m, err := reread(fsys, e.Service)
+		if err != nil {
+			return "", err
+		}
+		secrets = slices.Concat(secrets, secretsIn(m.settings.Values), secretsIn(m.command.Env))
+	}
+	return hideSecrets(diff.String(), secrets), nil
+}
+
+func secretsIn(values map[string]string) (secrets []string) {
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		if secretName.MatchString(name) && len(values[name]) >= shortestSecret {
+			secrets = append(secrets, values[name])
+		}
+	}
+	return secrets
+}
+
+// hideSecrets goes by name and also by value, which may stand apart from its name.
+func hideSecrets(diff string, secrets []string) string {
+	slices.SortFunc(secrets, func(a, b string) int { return len(b) - len(a) })
+	var safe strings.Builder
+	for line := range strings.Lines(diff) {
+		if !strings.HasPrefix(line, "--- /") && !strings.HasPrefix(line, "+++ /") {
+			line = urlLogin.ReplaceAllString(secretAssignment.ReplaceAllString(line, "${1}"+hiddenText), "${1}"+hiddenText+"@")
+			for _, secret := range secrets {
+				whole := regexp.MustCompile(`([\s"'=])` + regexp.QuoteMeta(strings.ToValidUTF8(secret, "\uFFFD")) + `([\s"']|$)`)
+				line = whole.ReplaceAllString(line, "${1}"+hiddenText+"${2}")
+			}
+		}
+		safe.WriteString(line)
+	}
+	return safe.String()
+}

@@ -1,0 +1,99 @@
+package endpoints
+
+import (
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/requorum/requorum/recovery/internal/facts"
+	"github.com/requorum/requorum/snapshot"
+)
+
+// place is where a member can be reached.
+type place struct {
+	snapshot.Member
+	// host is nil when it was not found.
+	host *facts.Member
+	// own are that host's addresses, and listens the URLs that its etcd listens for clients on.
+	own     []netip.Addr
+	listens []string
+}
+
+// view is the members as one host sees them.
+type view struct {
+	from   *facts.Member
+	names  map[string][]netip.Addr
+	places []place
+}
+
+// withScheme completes a bare host:port, which an API server takes too.
+func withScheme(endpoint string) string {
+	if strings.Contains(endpoint, "://") {
+		return endpoint
+	}
+	return "https://" + endpoint
+}
+
+func portOf(rawURL string) string { return (&url.URL{Host: facts.Address(rawURL)}).Port() }
+
+func isLocal(rawURL string) bool {
+	address, err := netip.ParseAddr(facts.Hostname(rawURL))
+	return facts.Hostname(rawURL) == "localhost" || err == nil && isLocalAddress(address)
+}
+
+func isLocalAddress(a netip.Addr) bool { return a.IsLoopback() || a.IsUnspecified() }
+
+func (v view) addresses(rawURL string) []netip.Addr {
+	if address, err := netip.ParseAddr(facts.Hostname(rawURL)); err == nil {
+		return []netip.Addr{address.Unmap()}
+	}
+	return v.names[facts.Hostname(rawURL)]
+}
+
+// match returns the members that an endpoint leads to.
+func (v view) match(endpoint string) (found []place) {
+	for _, p := range v.places {
+		if v.leadsTo(withScheme(endpoint), p) {
+			found = append(found, p)
+		}
+	}
+	return found
+}
+
+func (v view) leadsTo(endpoint string, p place) bool {
+	if facts.ShareAddress([]string{endpoint}, outwardURLs(p.Member)) {
+		return true
+	}
+	addresses := v.addresses(endpoint)
+	local := isLocal(endpoint) || slices.ContainsFunc(addresses, isLocalAddress)
+	among := func(others []netip.Addr) bool {
+		return slices.ContainsFunc(addresses, func(a netip.Addr) bool { return !isLocalAddress(a) && slices.Contains(others, a) })
+	}
+	return slices.ContainsFunc(slices.Concat(outwardURLs(p.Member), p.listens), func(served string) bool {
+		everywhere := slices.ContainsFunc(v.addresses(served), netip.Addr.IsUnspecified)
+		switch {
+		case portOf(served) != portOf(endpoint):
+			return false
+		case local:
+			return p.host == v.from && (isLocal(served) || slices.ContainsFunc(v.addresses(served), isLocalAddress))
+		}
+		return among(v.addresses(served)) || everywhere && among(p.own)
+	})
+}
+
+// kindOf needs at least one endpoint.
+func (v view) kindOf(endpoints []Endpoint) Kind {
+	isOwn := func(e Endpoint) bool {
+		return slices.ContainsFunc(v.places, func(p place) bool { return p.ID == e.Member && p.host == v.from })
+	}
+	switch {
+	case slices.ContainsFunc(v.places, func(p place) bool { return p.host != nil && p.host.Etcd() != nil && p.host.Etcd().OpenShift }):
+		return OpenShift
+	case slices.ContainsFunc(endpoints, func(e Endpoint) bool { return e.Proxy }):
+		return Proxied
+	case !slices.ContainsFunc(endpoints, func(e Endpoint) bool { return !isOwn(e) }):
+		return Stacked
+	}
+	return Direct
+}

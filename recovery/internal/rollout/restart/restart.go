@@ -1,0 +1,116 @@
+// Package restart gives one running program a new configuration, and takes it back if the program does not come up.
+package restart
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/requorum/requorum/recovery/internal/wait"
+	"github.com/requorum/requorum/remote"
+)
+
+// ErrRolledBack marks a failure after which the program serves as it did before.
+var ErrRolledBack = errors.New("it was rolled back, and serves again")
+
+// Program is etcd or an API server, on a host whose lock is held.
+type Program struct {
+	// Name is as in "etcd on cp2".
+	Name string
+	Host *remote.Host
+	Edit remote.Edit
+	// Serves returns nil when whatever process has the program's port does its job.
+	Serves func(context.Context) error
+	Waiter wait.Waiter
+}
+
+// Apply returns nil once a process that has the edit serves. It also finishes an edit that a killed run began.
+func (p Program) Apply(ctx context.Context, run string) error {
+	preview, err := p.Host.PreviewEdit(ctx, p.Edit)
+	if err != nil {
+		return p.named(err)
+	}
+	if preview.Obstacle != "" {
+		return p.named(errors.New(preview.Obstacle))
+	}
+	if len(preview.Files) > 0 || preview.Outdated || !preview.Running {
+		err = p.named(p.Host.ApplyEdit(ctx, run, p.Edit))
+	}
+	if err == nil && !preview.Active && preview.Unsettled == "" {
+		return nil // somebody stopped it, and it stays so
+	}
+	if err == nil {
+		err = p.settle(ctx, "its new configuration", true)
+	}
+	if err == nil || ctx.Err() != nil || !p.Host.Connected() {
+		return err
+	}
+	return errors.Join(err, p.RollBack(ctx))
+}
+
+// RollBack goes back to the files from before an unsettled edit. It returns an error that is ErrRolledBack if that works.
+func (p Program) RollBack(ctx context.Context) error {
+	err := p.Host.RevertEdit(ctx, p.Edit)
+	if err == nil {
+		err = p.settle(ctx, "its old configuration", false)
+	}
+	if err != nil {
+		return fmt.Errorf("the rollback failed too, so %s may be down: %w", p.Name, err)
+	}
+	return fmt.Errorf("%s: %w", p.Name, ErrRolledBack)
+}
+
+func (p Program) settle(ctx context.Context, with string, edited bool) error {
+	err := p.Waiter.Await(ctx, wait.Condition{
+		For: p.Name + " to serve with " + with,
+		Until: func(ctx context.Context) error {
+			// Asking the server is far cheaper than reading the host, but only an answer that comes after that counts.
+			if err := p.Serves(ctx); err != nil {
+				return err
+			}
+			if err := p.isCurrent(ctx, edited); err != nil {
+				return err
+			}
+			return p.Serves(ctx)
+		},
+		Lost: func() error {
+			if !p.Host.Connected() {
+				return p.named(remote.ErrDisconnected)
+			}
+			return nil
+		},
+		Explain: func(ctx context.Context) (text string) {
+			lines, _ := p.Host.EditLogs(ctx, p.Edit) // the wait's own failure is the news
+			for _, line := range lines {
+				text += "\n  " + line
+			}
+			return text
+		},
+	})
+	if err != nil {
+		return err
+	}
+	return p.named(p.Host.SettleEdit(ctx, p.Edit))
+}
+
+func (p Program) isCurrent(ctx context.Context, edited bool) error {
+	preview, err := p.Host.PreviewEdit(ctx, p.Edit)
+	switch {
+	case err != nil:
+		return err
+	case edited && preview.Obstacle != "":
+		return errors.New(preview.Obstacle)
+	case edited && len(preview.Files) > 0:
+		return wait.Final(fmt.Errorf("something else has changed %s again", preview.Files[0]))
+	case !preview.Running || preview.Outdated:
+		return errors.New("the process that answers was not started with that configuration")
+	}
+	return nil
+}
+
+func (p Program) named(err error) error {
+	if err != nil {
+		return fmt.Errorf("%s: %w", p.Name, err)
+	}
+	return nil
+}
