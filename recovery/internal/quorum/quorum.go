@@ -88,6 +88,11 @@ func (h Health) CanLose(id uint64) error {
 	if h.Spare() > 0 || h.Spare() == 0 && !serves {
 		return nil
 	}
+	return errors.New(h.String())
+}
+
+// String counts the voters, and names those that are down.
+func (h Health) String() string {
 	reason := fmt.Sprintf("%d of %d voters serve, and a quorum is %d", len(h.Voters)-len(h.Down()), len(h.Voters), h.Quorum())
 	var down []string
 	for _, v := range h.Down() {
@@ -96,7 +101,7 @@ func (h Health) CanLose(id uint64) error {
 	if down != nil {
 		reason += "; down: " + strings.Join(down, ", ")
 	}
-	return errors.New(reason)
+	return reason
 }
 
 // CanRemove says why the membership without this member would have no quorum.

@@ -1,0 +1,108 @@
+package guard
+
+import (
+	"context"
+	_ "embed"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/netip"
+	"path"
+	"strings"
+	"text/template"
+
+	"github.com/requorum/requorum/recovery/internal/clients"
+	"k8s.io/apimachinery/pkg/util/yaml"
+)
+
+//go:embed objects.yaml
+var objectsTemplate string
+
+// Settings are what differs between installations.
+type Settings struct {
+	Image    string
+	Replicas int
+	// CertDir is where kubeadm keeps etcd's certificates on every control-plane node.
+	CertDir string
+	Listen  netip.AddrPort
+}
+
+// File is a certificate file's path on the node.
+func (s Settings) File(name string) string { return path.Join(s.CertDir, name) }
+
+// ProbeHost is empty when the node's own address will do.
+func (s Settings) ProbeHost() string {
+	if s.Listen.Addr().IsUnspecified() {
+		return ""
+	}
+	return s.Listen.Addr().String()
+}
+
+// Objects are the Deployment and its PodDisruptionBudget.
+type Objects struct {
+	YAML string
+	JSON []json.RawMessage
+}
+
+// Render writes the objects out.
+func (s Settings) Render() (Objects, error) {
+	var text strings.Builder
+	if err := template.Must(template.New(Name).Parse(objectsTemplate)).Execute(&text, s); err != nil {
+		return Objects{}, err
+	}
+	objects := Objects{YAML: text.String()}
+	for document := range strings.SplitSeq(objects.YAML, "\n---\n") {
+		converted, err := yaml.ToJSON([]byte(document))
+		if err != nil {
+			return Objects{}, err
+		}
+		objects.JSON = append(objects.JSON, converted)
+	}
+	return objects, nil
+}
+
+// Apply creates or updates both objects.
+func (o Objects) Apply(ctx context.Context, kube *clients.Kube) error {
+	if err := clients.Apply(ctx, kube, deploymentIn(clients.SystemNamespace), o.JSON[0]); err != nil {
+		return err
+	}
+	budget := clients.Ref{Group: "policy", Version: "v1", Resource: "poddisruptionbudgets", Namespace: clients.SystemNamespace, Name: Name}
+	if err := clients.Apply(ctx, kube, budget, o.JSON[1]); err != nil {
+		return fmt.Errorf("%w; the Deployment guards nothing without it, so mend that and run this again", err)
+	}
+	return nil
+}
+
+func deploymentIn(namespace string) clients.Ref {
+	return clients.Ref{Group: "apps", Version: "v1", Resource: "deployments", Namespace: namespace, Name: Name}
+}
+
+// Deployed is a guard Deployment that exists.
+type Deployed struct {
+	Namespace string
+	Replicas  int
+}
+
+// List asks the API server for the guard in each namespace where there can be one.
+func List(ctx context.Context, kube *clients.Kube) (found []Deployed, _ error) {
+	type deployment struct{ Spec struct{ Replicas int } }
+	for _, namespace := range namespaces {
+		object, err := clients.Get[deployment](ctx, kube, deploymentIn(namespace))
+		if err == nil {
+			found = append(found, Deployed{namespace, object.Spec.Replicas})
+		} else if !errors.Is(err, clients.ErrNotFound) {
+			return nil, err
+		}
+	}
+	return found, nil
+}
+
+// OnOpenShift looks for etcd's operator or, as the first releases had none, for the namespace of their guard.
+func OnOpenShift(ctx context.Context, kube *clients.Kube) (bool, error) {
+	for _, sign := range []clients.Ref{operatorConfig, {Version: "v1", Resource: "namespaces", Name: "openshift-machine-config-operator"}} {
+		if _, err := clients.Get[struct{}](ctx, kube, sign); !errors.Is(err, clients.ErrNotFound) {
+			return err == nil, err
+		}
+	}
+	return false, nil
+}
