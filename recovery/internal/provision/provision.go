@@ -4,14 +4,16 @@ package provision
 import (
 	"context"
 	"errors"
-	"io/fs"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
 
+	"github.com/requorum/requorum/manifests"
 	"github.com/requorum/requorum/recovery/internal/facts"
 	"github.com/requorum/requorum/recovery/internal/survey"
-	"github.com/requorum/requorum/snapshot"
+	"github.com/requorum/requorum/remote"
 )
-
-var errUnfinished = errors.New("rebuilding a host is not written yet")
 
 // Options says what the member is to be, and what there is to build it from. Any may be empty.
 type Options struct {
@@ -21,52 +23,141 @@ type Options struct {
 	Kits          Kits
 }
 
-// Authority is a CA that the operator holds.
-type Authority struct{}
+// job is the work on one host.
+type job struct {
+	Options
+	facts.Needs
+	session    *survey.Session
+	member     *facts.Member
+	own        remote.Kit
+	commission remote.Commission
+	// model is the reached host that lends its configuration, if one does.
+	model     *facts.Member
+	appraisal remote.Appraisal
+	// signers are by the path of the certificate.
+	signers map[string]signer
+}
 
-// ReadAuthority reads --ca-cert and --ca-key. It returns nil when neither is given.
-func ReadAuthority(certFile, keyFile string) (*Authority, error) {
-	if certFile == "" && keyFile == "" {
+// Assess says what a reached host lacks, or returns nil. It changes nothing.
+func Assess(ctx context.Context, session *survey.Session, m *facts.Member, options Options) (*facts.Needs, error) {
+	j, err := study(ctx, session, m, options)
+	if j == nil || err != nil {
+		return nil, err
+	}
+	return &j.Needs, nil
+}
+
+// carrying keeps calls of Carry apart, as each updates its own member and reads the others.
+var carrying sync.Mutex
+
+// Carry gives a locked host what it lacks, and leaves its etcd fenced. It updates m, with its name and peer URLs.
+func Carry(ctx context.Context, session *survey.Session, m *facts.Member, run string, options Options) error {
+	carrying.Lock()
+	defer carrying.Unlock()
+	j, err := study(ctx, session, m, options)
+	switch {
+	case err != nil:
+		return err
+	case j == nil:
+	case len(j.Obstacles) > 0:
+		return fmt.Errorf("%s: %s", m.Name, strings.Join(j.Obstacles, "; also, "))
+	case j.KubeadmJoin:
+		return fmt.Errorf("%s: only \"kubeadm join\" can make this host a member", m.Name)
+	default:
+		sign := func(order manifests.Order, request []byte) ([]byte, error) {
+			if signer, found := j.signers[order.Cert.Path]; found {
+				return signer.sign(ctx, order, request)
+			}
+			return nil, errors.New("its certificates changed meanwhile; run the command again")
+		}
+		if err := session.Host(m).Provide(ctx, run, j.commission, sign); err != nil {
+			return fmt.Errorf("%s: %w", m.Name, err)
+		}
+	}
+	if err := session.Resurvey(ctx, m); err != nil {
+		return err
+	}
+	if m.Etcd() == nil {
+		return fmt.Errorf("%s: its etcd configuration vanished; run the command again", m.Name)
+	}
+	if !slices.Equal(m.PeerURLs, m.Etcd().PeerURLs) && !loopback(m.PeerURLs) {
+		m.Aliases = append(m.Aliases, m.PeerURLs...)
+	}
+	m.Name, m.PeerURLs = m.Etcd().Name, m.Etcd().PeerURLs
+	return nil
+}
+
+// study returns nil for a host that lacks nothing.
+func study(ctx context.Context, session *survey.Session, m *facts.Member, options Options) (*job, error) {
+	j := &job{Options: options, session: session, member: m, signers: map[string]signer{}}
+	host := session.Host(m)
+	if host == nil {
+		return nil, fmt.Errorf("%s was not reached", m.Name)
+	}
+	j.Needs.Name, j.Needs.PeerURLs = options.Name, options.PeerURLs
+	if m.Etcd() != nil && m.Etcd().OpenShift {
+		return nil, nil // its operator looks after its files
+	}
+	var err error
+	if j.own, err = host.Kit(ctx, false); err != nil {
+		return nil, fmt.Errorf("%s: %w", m.Name, err)
+	}
+	if err := j.chooseSources(ctx); err != nil || len(j.Obstacles) > 0 {
+		return j, err
+	}
+	if j.appraisal, err = host.Appraise(ctx, j.commission); err != nil {
+		return nil, fmt.Errorf("%s: %w", m.Name, err)
+	}
+	found := j.appraisal
+	j.Obstacles, j.Version, j.DataSpace = found.Obstacles, found.Version, found.DataSpace
+	switch {
+	case found.Etcd == nil:
+		return j, nil
+	case j.commission.Model == nil && len(found.Missing)+len(found.Obstacles) == 0 && !j.own.Unfinished:
 		return nil, nil
 	}
-	return nil, errUnfinished
-}
-
-// File is one file of a bundle.
-type File struct {
-	Name    string
-	Mode    fs.FileMode
-	Content []byte
-}
-
-// Collect reads each reached host's configuration and keys, for a bundle.
-func Collect(context.Context, *survey.Session) (files []File, warnings []string, err error) {
-	return nil, nil, errUnfinished
-}
-
-// Kits are the hosts in a bundle.
-type Kits []struct{}
-
-// ReadKits reads what Collect wrote. It ignores files outside hosts/.
-func ReadKits([]File) (Kits, error) { return nil, nil }
-
-// Members gives each kit's name and peer URLs.
-func (Kits) Members() []snapshot.Member { return nil }
-
-// Assess says what a host lacks, or returns nil. It changes nothing.
-func Assess(_ context.Context, _ *survey.Session, m *facts.Member, _ Options) (*facts.Needs, error) {
-	if m.Etcd() != nil {
-		return nil, nil
+	j.Needs.Name, j.Needs.PeerURLs = found.Etcd.Name, found.Etcd.PeerURLs
+	if j.commission.Model != nil {
+		if err := j.checkPlace(ctx); err != nil {
+			return nil, err
+		}
 	}
-	return &facts.Needs{Obstacles: []string{errUnfinished.Error()}}, nil
+	if found.Unjoined {
+		return j, j.checkJoin(ctx)
+	}
+	return j, j.findSigners(ctx)
 }
 
-// Carry gives a locked host what it lacks, and leaves its etcd fenced.
-func Carry(_ context.Context, _ *survey.Session, _ *facts.Member, _ string, _ Options) error {
-	return errUnfinished
+func (j *job) obstruct(format string, args ...any) {
+	if text := fmt.Sprintf(format, args...); !slices.Contains(j.Obstacles, text) {
+		j.Obstacles = append(j.Obstacles, text)
+	}
 }
 
-// JoinCommand prepares a locked host for "kubeadm join", and returns the command to run there.
-func JoinCommand(_ context.Context, _ *survey.Session, _ *facts.Member, _ string) (command []string, err error) {
-	return nil, errUnfinished
+// checkPlace asks whether the rebuilt member would fit in among the others.
+func (j *job) checkPlace(ctx context.Context) error {
+	etcd := j.appraisal.Etcd
+	for _, other := range j.others() {
+		if other.Etcd().Name == etcd.Name {
+			j.obstruct("another host's member is called %s; choose another name with --name", etcd.Name)
+		}
+		if facts.ShareAddress(other.Etcd().PeerURLs, etcd.PeerURLs) {
+			j.obstruct("%s has the peer URL %s already; choose another with --address", other.Name, etcd.PeerURLs[0])
+		}
+	}
+	if j.model == nil {
+		return nil
+	}
+	if j.model.APIServer() != nil && j.member.APIServer() == nil && j.member.Host.ConfigError == "" && !j.appraisal.Unjoined {
+		j.Warnings = append(j.Warnings, fmt.Sprintf("only etcd is rebuilt, so this host will have no API server as %s has", j.model.Name))
+	}
+	address := facts.Address(etcd.PeerURLs[0])
+	state, err := j.session.Host(j.model).Probe(ctx, address)
+	if err != nil {
+		return fmt.Errorf("%s: %w", j.model.Name, err)
+	}
+	if state == remote.PortSilent {
+		j.obstruct("%s cannot connect to %s; mend the DNS, the network or the firewall, or choose another --address", j.model.Name, address)
+	}
+	return nil
 }

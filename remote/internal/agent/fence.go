@@ -102,6 +102,9 @@ func (a *Agent) startControlPlane(ctx context.Context, rec *record) error {
 
 // release leaves each program as the run found it: running, stopped, or fenced by an earlier run.
 func (a *Agent) release(ctx context.Context, rec *record) error {
+	if err := a.withdraw(ctx, rec.Run); err != nil {
+		return err
+	}
 	var start, lift []service.Program
 	etcd := rec.Programs[0]
 	for _, f := range rec.Programs {

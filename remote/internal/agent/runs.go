@@ -37,7 +37,9 @@ const (
 func (a *Agent) trace(run string) Trace {
 	switch rec, err := a.load(run); {
 	case errors.Is(err, fs.ErrNotExist):
-		return TraceNone
+		if _, err := a.loadSupply(run); errors.Is(err, fs.ErrNotExist) {
+			return TraceNone
+		}
 	case err != nil:
 	case rec.Released:
 		return TraceReleased
@@ -71,9 +73,10 @@ func (a *Agent) readJournals() (map[string][]byte, error) {
 
 // keptPaths lists what runs clean may delete. The journal and the record stay: they are small, and hold the lineage.
 func (a *Agent) keptPaths(run string) (paths []string, _ error) {
+	paths = a.suppliedPaths(run)
 	rec, err := a.load(run)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
+		return paths, nil
 	}
 	if err != nil {
 		return nil, err

@@ -30,6 +30,9 @@ func parkedPath(manifest string) string {
 	return filepath.Join(filepath.Dir(manifest), ".requorum-parked-"+filepath.Base(manifest))
 }
 
+// Place returns where a manifest lies while it is parked.
+func (Parking) Place(manifest string) string { return parkedPath(manifest) }
+
 // Holds reports whether the manifest is parked.
 func (Parking) Holds(manifest string) bool { return durable.Exists(parkedPath(manifest)) }
 

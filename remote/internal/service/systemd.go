@@ -50,9 +50,8 @@ func (Systemd) Active(ctx context.Context, p Program) bool { return unitActive(c
 // Fenced implements Platform.
 func (Systemd) Fenced(p Program) bool { return durable.Exists(fenceDropIn(p.Service.Unit)) }
 
-// Fence implements Platform.
-func (Systemd) Fence(ctx context.Context, programs []Program) error {
-	units := unitsOf(programs)
+// Bar makes every start of the units fail. They need not exist yet.
+func (Systemd) Bar(ctx context.Context, units ...string) error {
 	for _, unit := range units {
 		path := fenceDropIn(unit)
 		if err := durable.MkdirAll(filepath.Dir(path), 0o755); err != nil {
@@ -64,7 +63,29 @@ func (Systemd) Fence(ctx context.Context, programs []Program) error {
 			return err
 		}
 	}
-	if err := systemctl(ctx, "daemon-reload"); err != nil {
+	return systemctl(ctx, "daemon-reload")
+}
+
+// Enable makes a unit start at boot, also one that has no [Install] section.
+func (Systemd) Enable(ctx context.Context, unit string) error {
+	if err := systemctl(ctx, "enable", unit); err != nil {
+		return err
+	}
+	if links, _ := filepath.Glob("/etc/systemd/system/*.wants/" + unit); len(links) > 0 {
+		return nil
+	}
+	return systemctl(ctx, "add-wants", "multi-user.target", unit)
+}
+
+// Disable reverses Enable.
+func (Systemd) Disable(ctx context.Context, unit string) {
+	_ = systemctl(ctx, "disable", unit) // fails for a unit whose file is gone already
+}
+
+// Fence implements Platform.
+func (s Systemd) Fence(ctx context.Context, programs []Program) error {
+	units := unitsOf(programs)
+	if err := s.Bar(ctx, units...); err != nil {
 		return err
 	}
 	if err := systemctl(ctx, "stop --no-block", units...); err != nil {

@@ -1,0 +1,184 @@
+package agent
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/requorum/requorum/remote/internal/wire"
+	"go.yaml.in/yaml/v3"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/tools/clientcmd"
+)
+
+const (
+	joinFile = "join.yaml"
+	// tokenLifetime is as long as kubeadm keeps uploaded certificates.
+	tokenLifetime = "2h"
+	apiPatience   = 10 * time.Second
+)
+
+// Invitation lets one host join as a control-plane node. It belongs in memory only.
+type Invitation struct {
+	APIVersion, Endpoint, Token, CertificateKey string
+	CAHashes                                    []string
+}
+
+// JoinRequest says which node a host is to join as.
+type JoinRequest struct {
+	Run, Name, Address string
+	Port               int
+	Invitation         Invitation
+}
+
+type clusterConfiguration struct {
+	APIVersion           string `yaml:"apiVersion"`
+	ControlPlaneEndpoint string `yaml:"controlPlaneEndpoint"`
+	CertificatesDir      string `yaml:"certificatesDir"`
+	text                 string
+}
+
+var (
+	printedJoin = regexp.MustCompile(`kubeadm join (\S+) --token (\S+)`)
+	printedHash = regexp.MustCompile(`sha256:[0-9a-f]{64}`)
+	secretText  = regexp.MustCompile(`\b[a-z0-9]{6}\.[a-z0-9]{16}\b|\b[0-9a-f]{64}\b`)
+)
+
+func (a *Agent) invite(ctx context.Context, selector Selector, _ wire.Progress) (invitation Invitation, _ error) {
+	config, err := a.configuration(selector)
+	if err != nil {
+		return invitation, err
+	}
+	if config.Etcd == nil || len(config.Kubeconfigs) == 0 || kubeadmProgram() == "" {
+		return invitation, errors.New("this host lacks etcd, kubeadm or admin.conf")
+	}
+	kubeconfig := config.Kubeconfigs[0]
+	cluster, err := readClusterConfiguration(ctx, kubeconfig)
+	if err != nil {
+		return invitation, fmt.Errorf("read the kubeadm-config ConfigMap: %w", err)
+	}
+	if cluster.ControlPlaneEndpoint == "" {
+		return invitation, errors.New("the cluster has no controlPlaneEndpoint, so kubeadm joins no control-plane host to it; set one in the kubeadm-config ConfigMap")
+	}
+	invitation.APIVersion = cluster.APIVersion
+	if invitation.CertificateKey, err = certificateKey(cluster); err != nil {
+		return invitation, err
+	}
+	// The cluster's own configuration names a version, so kubeadm does not ask the internet for one.
+	upload := fmt.Sprintf("apiVersion: %s\nkind: InitConfiguration\ncertificateKey: %q\nlocalAPIEndpoint: {advertiseAddress: %q}\n---\n%s",
+		cluster.APIVersion, invitation.CertificateKey, routeTo(ctx, hostIn(config.Etcd.PeerURLs[0])), cluster.text)
+	if _, err := kubeadm(ctx, upload, "init", "phase", "upload-certs", "--upload-certs", "--skip-certificate-key-print", "--kubeconfig", kubeconfig); err != nil {
+		return invitation, err
+	}
+	printed, err := kubeadm(ctx, "", "token", "create", "--print-join-command", "--ttl", tokenLifetime, "--description", "Made by requorum to join a control-plane host.", "--kubeconfig", kubeconfig)
+	if err != nil {
+		return invitation, err
+	}
+	match := printedJoin.FindStringSubmatch(printed)
+	if invitation.CAHashes = printedHash.FindAllString(printed, -1); match == nil || invitation.CAHashes == nil {
+		return invitation, errors.New("\"kubeadm token create\" printed no join command")
+	}
+	invitation.Endpoint, invitation.Token = match[1], match[2]
+	return invitation, nil
+}
+
+func readClusterConfiguration(ctx context.Context, kubeconfig string) (cluster clusterConfiguration, _ error) {
+	config, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
+	if err != nil {
+		return cluster, err
+	}
+	config.Timeout = apiPatience
+	client, err := dynamic.NewForConfig(config)
+	if err != nil {
+		return cluster, err
+	}
+	configMaps := client.Resource(schema.GroupVersionResource{Version: "v1", Resource: "configmaps"})
+	stored, err := configMaps.Namespace("kube-system").Get(ctx, "kubeadm-config", metav1.GetOptions{})
+	if err != nil {
+		return cluster, err
+	}
+	cluster.text, _, _ = unstructured.NestedString(stored.Object, "data", "ClusterConfiguration")
+	err = yaml.Unmarshal([]byte(cluster.text), &cluster)
+	return cluster, err
+}
+
+// certificateKey is the same at each call, as a cluster has one upload and a new key would spoil another
+// host's waiting command. It comes from one of the keys that it protects, so it gives nothing more away.
+func certificateKey(cluster clusterConfiguration) (string, error) {
+	secret, err := os.ReadFile(filepath.Join(cmp.Or(cluster.CertificatesDir, "/etc/kubernetes/pki"), "sa.key"))
+	mac := hmac.New(sha256.New, secret)
+	mac.Write([]byte("requorum: kubeadm certificate key"))
+	return hex.EncodeToString(mac.Sum(nil)), err
+}
+
+// kubeadm hands a configuration over as an open file that has no name, and keeps secrets out of its error.
+func kubeadm(ctx context.Context, config string, args ...string) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, kubeadmProgram(), args...)
+	if config != "" {
+		file, err := os.CreateTemp("/run", "requorum-")
+		if err != nil {
+			return "", err
+		}
+		defer file.Close()
+		err = os.Remove(file.Name())
+		if _, writeErr := file.WriteString(config); err != nil || writeErr != nil {
+			return "", errors.Join(err, writeErr)
+		}
+		cmd.Args, cmd.ExtraFiles = append(cmd.Args, "--config", "/proc/self/fd/3"), []*os.File{file}
+	}
+	var complaints bytes.Buffer
+	cmd.Stderr = &complaints
+	output, err := cmd.Output()
+	if err != nil {
+		return "", fmt.Errorf("kubeadm %s: %w: %s", strings.Join(args[:3], " "), err, secretText.ReplaceAllString(strings.TrimSpace(complaints.String()), "[secret]"))
+	}
+	return string(output), nil
+}
+
+func (a *Agent) prepareJoin(_ context.Context, req JoinRequest, _ wire.Progress) ([]string, error) {
+	var hashes []string
+	for _, hash := range req.Invitation.CAHashes {
+		hashes = append(hashes, strconv.Quote(hash))
+	}
+	content := fmt.Appendf(nil, `apiVersion: %q
+kind: JoinConfiguration
+nodeRegistration:
+  name: %q
+discovery:
+  bootstrapToken:
+    apiServerEndpoint: %q
+    token: %q
+    caCertHashes: [%s]
+controlPlane:
+  certificateKey: %q
+  localAPIEndpoint:
+    advertiseAddress: %q
+    bindPort: %d
+`, req.Invitation.APIVersion, req.Name, req.Invitation.Endpoint, req.Invitation.Token, strings.Join(hashes, ", "), req.Invitation.CertificateKey, req.Address, req.Port)
+	if err := a.writeRunFile(req.Run, joinFile, content); err != nil {
+		return nil, err
+	}
+	dir, _ := a.runDir(req.Run) // writeRunFile has checked the ID
+	program := kubeadmProgram()
+	if program == "/usr/bin/kubeadm" || program == "" {
+		program = "kubeadm" // sudo finds this one everywhere
+	}
+	return []string{"sudo", program, "join", "--config", filepath.Join(dir, joinFile)}, nil
+}
