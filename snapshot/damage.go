@@ -31,6 +31,10 @@ func (f *files) judgeDatabase(fault error) {
 	if f.fromLeader() && fault == nil {
 		f.notef("%s, a snapshot from the leader, is newer than the database and is used in its place.", f.db.path)
 	}
+	f.noteLostHeader()
+}
+
+func (f *files) noteLostHeader() {
 	if f.db.tx != nil && f.db.tx.LostHeader() {
 		f.notef("One of the two headers of %s is invalid; the other is used.", f.db.path)
 	}

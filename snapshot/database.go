@@ -12,7 +12,6 @@ import (
 	"go.etcd.io/etcd/api/v3/authpb"
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/mvccpb"
-	"go.etcd.io/etcd/server/v3/lease/leasepb"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/requorum/requorum/snapshot/internal/boltfile"
@@ -27,6 +26,8 @@ type database struct {
 	path string
 	file *os.File
 	tx   *boltfile.Tx
+	// hash is the one that ends a snapshot file.
+	hash []byte
 
 	applied                        Position // the term is 0 before etcd 3.5
 	revision                       int64
@@ -211,30 +212,6 @@ func (db *database) scan(ctx context.Context, visit func(*record) error) error {
 			return err
 		}
 		return visit(&r)
-	})
-}
-
-// check reads the whole of a database that is at rest, and gives its records to live.
-func (db *database) check(ctx context.Context, live *liveKeys) error {
-	return db.tx.Check(ctx, func(bucket string, k, v []byte) error {
-		var message proto.Message
-		switch bucket {
-		case keyBucket:
-			return live.take(k, v)
-		case "lease":
-			message = &leasepb.Lease{}
-		case "authRoles":
-			message = &authpb.Role{}
-		default:
-			return nil
-		}
-		if proto.Unmarshal(v, message) != nil {
-			return boltfile.Corrupt("its record %.40q in bucket %s is malformed", k, bucket)
-		}
-		if l, ok := message.(*leasepb.Lease); ok {
-			live.noteLease(l.ID)
-		}
-		return nil
 	})
 }
 

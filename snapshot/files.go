@@ -10,12 +10,14 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/requorum/requorum/snapshot/internal/bad"
 	"github.com/requorum/requorum/snapshot/internal/boltfile"
 	"github.com/requorum/requorum/snapshot/internal/raftlog"
 )
 
 // files is a member's database and log, open and fitted together.
 type files struct {
+	// dirs is zero for a snapshot file, whose log is empty.
 	dirs Dirs
 	db   *database
 	log  *raftlog.Log
@@ -185,9 +187,9 @@ func (f *files) eachInTail(ctx context.Context, visit func(raftlog.Entry, raftlo
 func (f *files) readable() error {
 	switch {
 	case !f.present:
-		return fmt.Errorf("%s holds no etcd data", f.dirs.Member)
+		return bad.Errorf("%s holds no etcd data", f.dirs.Member)
 	case f.unusable:
-		return fmt.Errorf("nothing can be salvaged from %s; use another member or a backup. %s", f.dirs.Member, strings.Join(f.damage, " "))
+		return bad.Errorf("nothing can be salvaged from %s; use another member or a backup. %s", f.dirs.Member, strings.Join(f.damage, " "))
 	}
 	return nil
 }

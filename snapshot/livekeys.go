@@ -11,6 +11,12 @@ import (
 // server would serve. It keeps a hash for each key and none of the values.
 type liveKeys struct {
 	keys map[string]liveKey
+	// follow is given each put and deletion of a key that is not reserved.
+	follow func(*record)
+	// unhashed leaves the hashes out, which are most of the work.
+	unhashed bool
+	// leases counts those noted, except the reserved ones.
+	leases int64
 	// reservedRecords are keys of the key bucket.
 	reservedRecords [][]byte
 	reservedLeases  map[int64]bool
@@ -23,7 +29,9 @@ type liveKey struct {
 }
 
 func newLiveKeys() *liveKeys {
-	return &liveKeys{keys: map[string]liveKey{}, reservedLeases: map[int64]bool{}}
+	l := &liveKeys{keys: map[string]liveKey{}, reservedLeases: map[int64]bool{}}
+	l.follow = l.keep
+	return l
 }
 
 func (l *liveKeys) take(k, v []byte) error {
@@ -34,17 +42,28 @@ func (l *liveKeys) take(k, v []byte) error {
 	switch {
 	case isReservedKey(r.Key):
 		l.reservedRecords = append(l.reservedRecords, bytes.Clone(k))
-	case r.deleted:
-		delete(l.keys, string(r.Key))
 	case len(r.Key) > 0:
-		l.keys[string(r.Key)] = liveKey{hashKey(&r.KeyValue), r.Lease}
+		l.follow(r)
 	}
 	return nil
+}
+
+func (l *liveKeys) keep(r *record) {
+	switch {
+	case r.deleted:
+		delete(l.keys, string(r.Key))
+	case l.unhashed:
+		l.keys[string(r.Key)] = liveKey{lease: r.Lease}
+	default:
+		l.keys[string(r.Key)] = liveKey{hashKey(&r.KeyValue), r.Lease}
+	}
 }
 
 func (l *liveKeys) noteLease(id int64) {
 	if IsReservedLease(id) {
 		l.reservedLeases[id] = true
+	} else {
+		l.leases++
 	}
 }
 
@@ -59,6 +78,9 @@ func (l *liveKeys) droppableLeases() []int64 {
 }
 
 func (l *liveKeys) digest() (string, int64) {
+	if l.unhashed {
+		return "", int64(len(l.keys))
+	}
 	var d Digest
 	for _, key := range l.keys {
 		d.add(key.hash)

@@ -123,7 +123,7 @@ func memberIDIn(path, dir string) (uint64, bool) {
 // knownMembership returns the membership at an index from which f.run carries
 // on. Before 3.6 etcd goes by the v2 store, and its database may disagree.
 func (f *files) knownMembership() (membership, uint64, error) {
-	if !atLeast(f.db.clusterVersion, 6) {
+	if f.dirs.Member != "" && !atLeast(f.db.clusterVersion, 6) {
 		paths, err := f.snapFiles(".snap")
 		if err != nil {
 			return membership{}, 0, err

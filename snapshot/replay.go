@@ -4,11 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 
-	"golang.org/x/sync/errgroup"
-
+	"github.com/requorum/requorum/snapshot/internal/bad"
 	"github.com/requorum/requorum/snapshot/internal/engine"
 	"github.com/requorum/requorum/snapshot/internal/raftlog"
 )
@@ -26,7 +24,7 @@ type replay struct {
 
 // withReplay checks a source, and calls fn once for each database that it tries.
 func withReplay(ctx context.Context, src Source, fn func(*replay) error) error {
-	return withFiles(ctx, src.Dirs, func(f *files) error {
+	return withSource(ctx, src, func(f *files) error {
 		if err := f.readable(); err != nil {
 			return err
 		}
@@ -36,14 +34,17 @@ func withReplay(ctx context.Context, src Source, fn func(*replay) error) error {
 		}
 		for _, version := range []string{e.ClusterVersion, e.StorageVersion} {
 			if atLeast(version, newestMinor+1) {
-				return fmt.Errorf("%s holds data of etcd %s, and this requorum reads up to 3.%d; use a newer one", src.Dirs.Member, version, newestMinor)
+				return bad.Errorf("%s holds data of etcd %s, and this requorum reads up to 3.%d; use a newer one", src.name(), version, newestMinor)
 			}
 		}
 		if len(e.Damage) > 0 && !src.AcceptDamage {
-			return fmt.Errorf("%s is damaged; use another member, or accept the loss. %s", src.Dirs.Member, strings.Join(e.Damage, " "))
+			return bad.Errorf("%s is damaged; use another member, or accept the loss. %s", src.name(), strings.Join(e.Damage, " "))
 		}
 		r := &replay{src: src, files: f, disk: e.Disk, live: newLiveKeys()}
 		r.Salvage = Salvage{Last: e.Last, Revision: e.Revision, Warnings: e.Damage}
+		if src.File != "" {
+			r.Warnings = append(r.Warnings, e.Notes...)
+		}
 		r.total = r.dbBytes() + f.run.BytesAfter(e.AppliedIndex)
 		return fn(r)
 	})
@@ -84,38 +85,6 @@ func (r *replay) into(ctx context.Context, path string, finish func(*engine.DB) 
 	})
 }
 
-// copyDatabase also checks and hashes the original, which takes about as long.
-func (r *replay) copyDatabase(ctx context.Context, path string) error {
-	db := r.files.db
-	dst, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	if db.file == nil {
-		return dst.Close()
-	}
-	check, ctx := errgroup.WithContext(ctx)
-	check.Go(func() error { return db.check(ctx, r.live) })
-	err = db.tx.CopyTo(dst, func(n int64) error {
-		r.advance(n)
-		return ctx.Err()
-	})
-	if err == nil {
-		err = dst.Sync()
-	}
-	err = errors.Join(err, dst.Close())
-	checkErr := check.Wait()
-	switch {
-	case db.tx.Stale():
-		return fmt.Errorf("%s changed while it was copied; stop its etcd first", db.path)
-	case checkErr != nil:
-		return checkErr
-	case err != nil:
-		return fmt.Errorf("copy %s: %w", db.path, err)
-	}
-	return nil
-}
-
 func (r *replay) applyTail(ctx context.Context, db *engine.DB) error {
 	const progressBytes = 1 << 20
 	manner := mannerOf(r.disk, r.src.ServerVersion)
@@ -133,8 +102,8 @@ func (r *replay) applyTail(ctx context.Context, db *engine.DB) error {
 		if c.V2 != nil && c.V2.WritesUserData() {
 			v2.add(e.Index)
 		}
-		if c.Request != nil && len(c.Request.ProtoReflect().GetUnknown()) > 0 {
-			return fmt.Errorf("entry %d of the log is a request that etcd 3.%d does not know; use a newer requorum", e.Index, newestMinor)
+		if isUnknown(c) {
+			return bad.Errorf("entry %d of the log is a request that etcd 3.%d does not know; use a newer requorum", e.Index, newestMinor)
 		}
 		// Members and versions are left alone, and reads change nothing.
 		if !raftlog.ChangesData(c.Request) {
@@ -173,6 +142,10 @@ func (r *replay) applyTail(ctx context.Context, db *engine.DB) error {
 			"They were applied, as on most members, though their clients may have been told that they failed.", disputed)
 	}
 	return r.takeNewRecords(db)
+}
+
+func isUnknown(c raftlog.Command) bool {
+	return c.Request != nil && len(c.Request.ProtoReflect().GetUnknown()) > 0
 }
 
 func (r *replay) takeNewRecords(db *engine.DB) error {

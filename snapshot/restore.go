@@ -13,6 +13,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"go.etcd.io/etcd/server/v3/storage"
 
+	"github.com/requorum/requorum/snapshot/internal/bad"
 	"github.com/requorum/requorum/snapshot/internal/engine"
 	"github.com/requorum/requorum/snapshot/internal/raftlog"
 )
@@ -24,11 +25,33 @@ import (
 // A separate WAL directory appears just before the member directory, so a kill
 // can leave it alone: only the member directory shows that Restore finished.
 func Restore(ctx context.Context, src Source, dst Target) (Restored, error) {
-	if err := dst.validate(src.Dirs); err != nil {
+	return restore(ctx, src, newborn{Target: dst, cluster: soleMember(dst.Name, dst.PeerURLs)})
+}
+
+// newborn is what Restore and RestoreMember make.
+type newborn struct {
+	Target
+	// cluster is etcd's --initial-cluster.
+	cluster string
+	// keepHistory leaves the revision alone, and unhashed the digest empty.
+	keepHistory, unhashed bool
+}
+
+func soleMember(name string, peerURLs []string) string {
+	return name + "=" + strings.Join(peerURLs, ","+name+"=")
+}
+
+func (t newborn) founding() engine.Founding {
+	return engine.Founding{Name: t.Name, PeerURLs: t.PeerURLs, InitialCluster: t.cluster, Token: t.Token}
+}
+
+func restore(ctx context.Context, src Source, dst newborn) (Restored, error) {
+	if err := dst.validate(src); err != nil {
 		return Restored{}, err
 	}
 	var restored Restored
 	err := withReplay(ctx, src, func(r *replay) (err error) {
+		r.live.unhashed = dst.unhashed
 		restored, err = r.restore(ctx, dst)
 		return err
 	})
@@ -38,16 +61,22 @@ func Restore(ctx context.Context, src Source, dst Target) (Restored, error) {
 	return restored, nil
 }
 
-func (t Target) validate(src Dirs) error {
+func (t newborn) validate(src Source) error {
+	_, memberInLog := within(t.Dirs.Member, t.Dirs.walDir())
 	switch {
 	case t.Dirs.Member == "":
-		return errors.New("no directory to restore into was given")
+		return bad.Errorf("no directory to restore into was given")
+	case memberInLog:
+		return bad.Errorf("the log's directory %s cannot hold the member directory; choose another", t.Dirs.WAL)
 	case t.Name == "" || strings.ContainsAny(t.Name, ",="):
-		return fmt.Errorf("%q cannot name a member: a name is not empty and has no comma or equals sign", t.Name)
+		return bad.Errorf("%q cannot name a member: a name is not empty and has no comma or equals sign", t.Name)
 	case len(t.PeerURLs) == 0:
-		return fmt.Errorf("member %q needs a peer URL", t.Name)
+		return bad.Errorf("member %q needs a peer URL", t.Name)
 	case t.Bump < 0 || t.Bump > maxCounter/4 || t.RevisionFloor > maxCounter/4:
-		return fmt.Errorf("cannot bump revision %d by %d: both must lie between 0 and %d", t.RevisionFloor, t.Bump, maxCounter/4)
+		return bad.Errorf("cannot bump revision %d by %d: both must lie between 0 and %d", t.RevisionFloor, t.Bump, maxCounter/4)
+	}
+	if err := t.founding().Check(); err != nil {
+		return bad.Errorf("member %q at %q cannot belong to the cluster %q: %w", t.Name, t.PeerURLs, t.cluster, err)
 	}
 	for _, dir := range []string{t.Dirs.Member, t.Dirs.walDir()} {
 		if err := checkOutput(dir, src); err != nil {
@@ -57,7 +86,7 @@ func (t Target) validate(src Dirs) error {
 	return nil
 }
 
-func (r *replay) restore(ctx context.Context, dst Target) (Restored, error) {
+func (r *replay) restore(ctx context.Context, dst newborn) (Restored, error) {
 	work, err := stage(dst.Dirs.Member)
 	if err != nil {
 		return Restored{}, err
@@ -75,7 +104,7 @@ func (r *replay) restore(ctx context.Context, dst Target) (Restored, error) {
 		built.WAL = filepath.Join(walWork, "wal")
 	}
 
-	identity, err := engine.Found(dataDir, built.WAL, dst.Name, dst.PeerURLs, dst.Token)
+	identity, err := engine.Found(dataDir, built.WAL, dst.founding())
 	if err != nil {
 		return Restored{}, fmt.Errorf("found member %q at %q: %w", dst.Name, dst.PeerURLs, err)
 	}
@@ -89,7 +118,7 @@ func (r *replay) restore(ctx context.Context, dst Target) (Restored, error) {
 	err = r.into(ctx, filepath.Join(built.snapDir(), "db"), func(db *engine.DB) error {
 		restored.Revision = max(dst.RevisionFloor, r.Revision) + dst.Bump
 		return r.rebirth(ctx, db, cmp.Or(dst.QuotaBytes, storage.DefaultQuotaBytes), engine.Patch{
-			Identity: identity, MemberID: restored.MemberID, Replayed: r.Revision, Revision: restored.Revision,
+			Identity: identity, Replayed: r.Revision, Revision: restored.Revision, KeepHistory: dst.keepHistory,
 			DropRecords: r.live.reservedRecords, DropLeases: r.live.droppableLeases(),
 		})
 	})

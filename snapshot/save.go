@@ -11,13 +11,14 @@ import (
 
 	"github.com/requorum/requorum/snapshot/internal/boltfile"
 	"github.com/requorum/requorum/snapshot/internal/engine"
+	"github.com/requorum/requorum/snapshot/internal/flow"
 )
 
 // Save replays src into a standard snapshot file, which etcdutl can restore.
 // The file appears complete and synced, or not at all, and replaces any other
 // of its name. Unlike Restore it keeps everything, alarms included.
 func Save(ctx context.Context, src Source, file string) (Salvage, error) {
-	if err := checkOutside(file, src.Dirs); err != nil {
+	if err := checkOutside(file, src); err != nil {
 		return Salvage{}, err
 	}
 	var salvage Salvage
@@ -59,7 +60,6 @@ func (r *replay) save(ctx context.Context, file string) error {
 
 // appendHash replaces the unused end of a database with the SHA-256 of the rest.
 func (r *replay) appendHash(ctx context.Context, path string) (err error) {
-	const stretchBytes = 16 << 20
 	f, err := os.OpenFile(path, os.O_RDWR, 0)
 	if err != nil {
 		return err
@@ -74,13 +74,8 @@ func (r *replay) appendHash(ctx context.Context, path string) (err error) {
 		return err
 	}
 	hash := sha256.New()
-	for left := size; left > 0; {
-		n, err := io.CopyN(hash, f, min(left, stretchBytes))
-		if err := cmp.Or(err, ctx.Err()); err != nil {
-			return err
-		}
-		left -= n
-		r.advance(n)
+	if err := flow.Copy(ctx, io.Discard, io.LimitReader(f, size), hash, r.advance); err != nil {
+		return err
 	}
 	if err := f.Truncate(size); err != nil {
 		return err

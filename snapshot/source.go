@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/requorum/requorum/snapshot/internal/bad"
@@ -21,6 +22,8 @@ type Source struct {
 	// File takes the place of Dirs: a plain snapshot, or a copy of a member's
 	// database. It is only ever read.
 	File string `json:"file,omitempty"`
+	// Label, if set, stands for the source in errors.
+	Label string `json:"label,omitempty"`
 	// SkipHashCheck uses a File whose hash does not match. Its structure is
 	// still checked.
 	SkipHashCheck bool `json:"skipHashCheck,omitempty"`
@@ -35,6 +38,8 @@ type Source struct {
 	// Progress, if set, is told how many bytes of the work are done.
 	Progress func(done, total int64) `json:"-"`
 }
+
+func (s Source) name() string { return cmp.Or(s.Label, s.File, s.Dirs.Member) }
 
 // Target is the one-member cluster that Restore makes.
 type Target struct {

@@ -2,11 +2,12 @@ package snapshot
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/requorum/requorum/snapshot/internal/bad"
 )
 
 // within returns path relative to dir, if it is dir or lies beneath it.
@@ -17,18 +18,25 @@ func within(path, dir string) (string, bool) {
 	return rel, errors.Join(errPath, errDir, err) == nil && filepath.IsLocal(rel)
 }
 
-func checkOutside(path string, src Dirs) error {
-	for _, dir := range []string{src.snapDir(), src.walDir()} {
+func checkOutside(path string, src Source) error {
+	if src.File != "" {
+		in, errIn := os.Stat(src.File)
+		if out, err := os.Stat(path); errIn == nil && err == nil && os.SameFile(in, out) {
+			return bad.Errorf("%s is the source, which is only to be read; choose another place", path)
+		}
+		return nil
+	}
+	for _, dir := range []string{src.Dirs.snapDir(), src.Dirs.walDir()} {
 		if _, inside := within(path, dir); inside {
-			return fmt.Errorf("%s lies in %s, which is only to be read; choose another place", path, dir)
+			return bad.Errorf("%s lies in %s, which is only to be read; choose another place", path, dir)
 		}
 	}
 	return nil
 }
 
-func checkOutput(dir string, src Dirs) error {
+func checkOutput(dir string, src Source) error {
 	if _, err := os.Lstat(dir); err == nil {
-		return fmt.Errorf("%s: %w; move it aside or choose another place", dir, fs.ErrExist)
+		return bad.Errorf("%s: %w; move it aside or choose another place", dir, fs.ErrExist)
 	} else if !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
@@ -38,7 +46,7 @@ func checkOutput(dir string, src Dirs) error {
 // stage makes a hidden directory beside path, on its file system, in which to
 // build it. It first removes what a killed attempt left there.
 func stage(path string) (string, error) {
-	parent, prefix := filepath.Dir(filepath.Clean(path)), "."+filepath.Base(path)+".partial-"
+	parent, prefix := filepath.Dir(filepath.Clean(path)), stagePrefix(path)
 	if err := os.MkdirAll(parent, 0o700); err != nil {
 		return "", err
 	}
@@ -53,6 +61,8 @@ func stage(path string) (string, error) {
 	}
 	return os.MkdirTemp(parent, prefix+"*")
 }
+
+func stagePrefix(path string) string { return "." + filepath.Base(path) + ".partial-" }
 
 // discard may fail: the next attempt tries again.
 func discard(work string) { _ = os.RemoveAll(work) }

@@ -115,7 +115,8 @@ func FuzzCheck(f *testing.F) {
 			if err := tx.Check(t.Context(), func(string, []byte, []byte) error { return nil }); err != nil {
 				return err
 			}
-			return tx.CopyTo(dst, func(int64) error { return nil })
+			_, err := dst.Write(data[:tx.Size()])
+			return errors.Join(err, tx.Seal(dst))
 		})
 		check(t, dst.Close())
 		if corrupt := (*CorruptError)(nil); errors.As(err, &corrupt) {

@@ -11,8 +11,6 @@ import (
 	"errors"
 	"fmt"
 	"hash/fnv"
-	"io"
-	"math"
 	"os"
 )
 
@@ -74,6 +72,16 @@ func (m *meta) valid() bool {
 		size >= minPageSize && size <= maxPageSize && size&(size-1) == 0
 }
 
+// ClaimedSize reports whether head starts like a database, and how long its
+// first header says that it is, or 0 if that header is not whole and valid.
+func ClaimedSize(head []byte) (size int64, ok bool) {
+	var m meta
+	if copy(m[:], head); m.valid() {
+		size = int64(min(m.pages(), maxBytes/minPageSize)) * m.pageSize()
+	}
+	return size, native.Uint32(m[metaMagic:]) == magic
+}
+
 // File is an open database.
 type File struct{ file *os.File }
 
@@ -102,6 +110,8 @@ type Tx struct {
 	file  *File
 	metas [2]meta
 	meta  meta
+	// claimed is the pages that Check found in use.
+	claimed pageSet
 }
 
 func (f *File) begin(metas [2]meta) (*Tx, error) {
@@ -197,37 +207,4 @@ func unlessStop(err error) error {
 		return nil
 	}
 	return err
-}
-
-// CopyTo writes the database to the empty file dst, calling step after each
-// stretch. The copy has two good headers and no freelist: bbolt rebuilds that
-// from the tree, where a stored one that is wrong would have it overwrite data.
-func (tx *Tx) CopyTo(dst *os.File, step func(n int64) error) error {
-	const stretchBytes = 16 << 20
-	src := tx.file.file
-	if _, err := src.Seek(0, io.SeekStart); err != nil {
-		return err
-	}
-	for left := tx.Size(); left > 0; {
-		n, err := io.CopyN(dst, src, min(left, stretchBytes))
-		if err != nil {
-			return err
-		}
-		if err := step(n); err != nil {
-			return err
-		}
-		left -= n
-	}
-	for id := range uint64(2) {
-		m := tx.meta
-		clear(m[:pageHeaderSize])
-		native.PutUint64(m[:], id)
-		native.PutUint16(m[pageFlags:], metaPage)
-		native.PutUint64(m[metaFreelist:], math.MaxUint64)
-		native.PutUint64(m[metaChecksum:], m.sum())
-		if _, err := dst.WriteAt(m[:], int64(id)*m.pageSize()); err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -39,7 +39,7 @@ type walker struct {
 	from    []byte
 	reverse bool
 	visit   Visitor
-	claimed map[uint64]uint64 // a bitmap of the pages met so far
+	claimed pageSet // the pages met so far
 	buffers [maxDepth][]byte
 }
 
@@ -58,10 +58,10 @@ func (w *walker) read(id uint64, depth int) ([]byte, error) {
 		return nil, Corrupt("page %d, at byte %d, was overwritten", id, offset)
 	}
 	for p := id; p < id+span; p++ {
-		if w.claimed[p/64]&(1<<(p%64)) != 0 {
+		if w.claimed.has(p) {
 			return nil, Corrupt("page %d is used twice", p)
 		}
-		w.claimed[p/64] |= 1 << (p % 64)
+		w.claimed.add(p)
 	}
 	page = slices.Grow(page, int(span-1)*size)[:int(span)*size]
 	if _, err := w.tx.file.file.ReadAt(page[size:], offset+int64(size)); err != nil {
@@ -170,13 +170,13 @@ func (w *walker) bucket(name, value []byte) error {
 	return w.visitLeaf(elements)
 }
 
-func (tx *Tx) eachBucket(claimed map[uint64]uint64, visit Visitor) error {
+func (tx *Tx) eachBucket(claimed pageSet, visit Visitor) error {
 	root := walker{tx: tx, buckets: true, claimed: claimed, visit: visit}
 	return unlessStop(root.descend(tx.meta.root(), 0, nil, nil))
 }
 
 func (tx *Tx) walk(bucket string, w *walker) error {
-	w.tx, w.claimed = tx, map[uint64]uint64{}
+	w.tx, w.claimed = tx, pageSet{}
 	return tx.eachBucket(w.claimed, func(name, value []byte) error {
 		if string(name) != bucket {
 			return nil
@@ -192,6 +192,18 @@ func (tx *Tx) each(bucket string, from []byte, visit Visitor) error {
 // Each visits a bucket in order. One that does not exist is empty.
 func (tx *Tx) Each(bucket string, visit Visitor) error { return tx.each(bucket, nil, visit) }
 
+// HasBuckets reports whether all the named buckets exist.
+func (tx *Tx) HasBuckets(names ...string) (bool, error) {
+	found := 0
+	err := tx.eachBucket(pageSet{}, func(name, _ []byte) error {
+		if slices.Contains(names, string(name)) {
+			found++
+		}
+		return nil
+	})
+	return found == len(names), err
+}
+
 // LastKey returns a bucket's greatest key, or nil if it has none.
 func (tx *Tx) LastKey(bucket string) (key []byte, err error) {
 	err = tx.walk(bucket, &walker{reverse: true, visit: func(k, _ []byte) error {
@@ -202,12 +214,12 @@ func (tx *Tx) LastKey(bucket string) (key []byte, err error) {
 }
 
 // Check visits every pair of every bucket. If it succeeds, bbolt can safely
-// open a copy made by CopyTo.
+// open a copy that Seal has finished.
 func (tx *Tx) Check(ctx context.Context, visit func(bucket string, key, value []byte) error) error {
-	claimed := map[uint64]uint64{}
-	return tx.eachBucket(claimed, func(name, value []byte) error {
+	tx.claimed = pageSet{}
+	return tx.eachBucket(tx.claimed, func(name, value []byte) error {
 		bucket := string(name)
-		w := walker{tx: tx, claimed: claimed, visit: func(k, v []byte) error {
+		w := walker{tx: tx, claimed: tx.claimed, visit: func(k, v []byte) error {
 			if err := ctx.Err(); err != nil {
 				return err
 			}

@@ -54,7 +54,9 @@ func (db *DB) startApplier() (*applier, error) {
 		return nil, err
 	}
 	a := &applier{leases: lease.NewLessor(db.log, db.backend, noRaft{}, lease.LessorConfig{})}
-	a.keys = mvcc.NewStore(db.log, db.backend, a.leases, mvcc.StoreConfig{CompactionSleepInterval: time.Microsecond})
+	lean := &leanBackend{Backend: db.backend}
+	a.keys = mvcc.NewStore(db.log, lean, a.leases, mvcc.StoreConfig{CompactionSleepInterval: time.Microsecond})
+	lean.indexed.Store(true)
 	a.auth = auth.NewAuthStore(db.log, schema.NewAuthBackend(db.log, db.backend), tokens, bcrypt.DefaultCost)
 	a.UberApplier = apply.NewUberApplier(apply.ApplierOptions{
 		Logger:     db.log,

@@ -6,10 +6,12 @@ import (
 	"math"
 	"os"
 	"path/filepath"
-	"strings"
+	"slices"
 
 	"go.etcd.io/bbolt"
+	"go.etcd.io/etcd/client/pkg/v3/types"
 	"go.etcd.io/etcd/etcdutl/v3/snapshot"
+	"go.etcd.io/etcd/server/v3/config"
 	"go.etcd.io/etcd/server/v3/lease/leasepb"
 	"go.etcd.io/etcd/server/v3/storage/backend"
 	"go.etcd.io/etcd/server/v3/storage/mvcc"
@@ -21,13 +23,34 @@ import (
 // Identity is what a database must say to belong to a newly made WAL.
 type Identity struct {
 	members     map[string][]byte
+	voters      []uint64
 	index, term uint64
 }
 
-// Found makes dataDir/member and walDir for a one-member cluster, complete but
+// Founding is one member's view of a new cluster.
+type Founding struct {
+	Name           string
+	PeerURLs       []string
+	InitialCluster string
+	Token          string
+}
+
+// Check finds what etcd would refuse in f.
+func (f Founding) Check() (err error) {
+	server := config.ServerConfig{Logger: zap.NewNop(), Name: f.Name, InitialClusterToken: f.Token}
+	if server.PeerURLs, err = types.NewURLs(f.PeerURLs); err != nil {
+		return err
+	}
+	if server.InitialPeerURLsMap, err = types.NewURLsMap(f.InitialCluster); err != nil {
+		return err
+	}
+	return server.VerifyBootstrap()
+}
+
+// Found makes dataDir/member and walDir for a new cluster's member, complete but
 // for the database. It has etcdutl restore an empty one, which takes
 // milliseconds where a real one would be copied, hashed and opened four times.
-func Found(dataDir, walDir, name string, peerURLs []string, token string) (Identity, error) {
+func Found(dataDir, walDir string, f Founding) (Identity, error) {
 	empty := dataDir + ".db"
 	if err := Edit(empty, func(*DB) error { return nil }); err != nil {
 		return Identity{}, err
@@ -40,10 +63,10 @@ func Found(dataDir, walDir, name string, peerURLs []string, token string) (Ident
 			SkipHashCheck:       true,
 			OutputDataDir:       dataDir,
 			OutputWALDir:        walDir,
-			Name:                name,
-			PeerURLs:            peerURLs,
-			InitialCluster:      name + "=" + strings.Join(peerURLs, ","+name+"="),
-			InitialClusterToken: token,
+			Name:                f.Name,
+			PeerURLs:            f.PeerURLs,
+			InitialCluster:      f.InitialCluster,
+			InitialClusterToken: f.Token,
 		})
 		if err != nil {
 			return err
@@ -66,8 +89,11 @@ func (id *Identity) read(log *zap.Logger, path string) error {
 	id.index, id.term = schema.UnsafeReadConsistentIndex(tx)
 	err := tx.UnsafeForEach(schema.Members, func(k, v []byte) error {
 		id.members[string(k)] = bytes.Clone(v)
-		return nil
+		voter, err := types.IDFromString(string(k))
+		id.voters = append(id.voters, uint64(voter))
+		return err
 	})
+	slices.Sort(id.voters)
 	tx.RUnlock()
 	return errors.Join(err, be.Close())
 }
@@ -75,9 +101,10 @@ func (id *Identity) read(log *zap.Logger, path string) error {
 // Patch turns a replayed database into that of a new cluster.
 type Patch struct {
 	Identity Identity
-	MemberID uint64
 	// The revision goes from Replayed to Revision, and is marked compacted.
 	Replayed, Revision int64
+	// KeepHistory leaves the revision, the keys and the leases as they are.
+	KeepHistory bool
 	// DropRecords are keys of the key bucket.
 	DropRecords [][]byte
 	DropLeases  []int64
@@ -97,7 +124,10 @@ func (db *DB) Patch(p Patch) {
 		}
 		schema.UnsafeUpdateConsistentIndexForce(tx, p.Identity.index, p.Identity.term)
 		if _, old := tx.UnsafeRange(schema.Meta, schema.MetaConfStateName, nil, 0); len(old) > 0 {
-			schema.MustUnsafeSaveConfStateToBackend(db.log, tx, &raftpb.ConfState{Voters: []uint64{p.MemberID}})
+			schema.MustUnsafeSaveConfStateToBackend(db.log, tx, &raftpb.ConfState{Voters: p.Identity.voters})
+		}
+		if p.KeepHistory {
+			return
 		}
 		for _, key := range p.DropRecords {
 			tx.UnsafeDelete(schema.Key, key)

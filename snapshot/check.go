@@ -1,0 +1,101 @@
+package snapshot
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"go.etcd.io/etcd/api/v3/authpb"
+	"go.etcd.io/etcd/server/v3/lease/leasepb"
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/requorum/requorum/snapshot/internal/boltfile"
+	"github.com/requorum/requorum/snapshot/internal/flow"
+	"github.com/requorum/requorum/snapshot/internal/snapfile"
+)
+
+var errChanged = errors.New("changed while it was read; stop its etcd first")
+
+// check reads the whole of a database that is at rest, and gives its records to
+// live. Meanwhile it runs beside, since each takes about as long.
+func (db *database) check(ctx context.Context, live *liveKeys, beside func(context.Context) error) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return beside(ctx) })
+	group.Go(func() error {
+		return db.tx.Check(ctx, func(bucket string, k, v []byte) error { return checkPair(live, bucket, k, v) })
+	})
+	err := group.Wait()
+	if db.tx.Stale() {
+		return fmt.Errorf("%s %w", db.path, errChanged)
+	}
+	return err
+}
+
+func checkPair(live *liveKeys, bucket string, k, v []byte) error {
+	var message proto.Message
+	switch bucket {
+	case keyBucket:
+		return live.take(k, v)
+	case "lease":
+		message = &leasepb.Lease{}
+	case "authRoles":
+		message = &authpb.Role{}
+	default:
+		return nil
+	}
+	if proto.Unmarshal(v, message) != nil {
+		return boltfile.Corrupt("its record %.40q in bucket %s is malformed", k, bucket)
+	}
+	if l, ok := message.(*leasepb.Lease); ok {
+		live.noteLease(l.ID)
+	}
+	return nil
+}
+
+func (r *replay) checksHash() bool { return r.files.db.hash != nil && !r.src.SkipHashCheck }
+
+// checkHash reads a snapshot file once, and gives its database to dst.
+func (r *replay) checkHash(ctx context.Context, dst io.Writer) error {
+	db, verifier := r.files.db, snapfile.NewVerifier()
+	const rest = 1 << 62
+	if err := flow.Copy(ctx, dst, io.NewSectionReader(db.file, 0, db.tx.Size()), verifier, r.advance); err != nil {
+		return err
+	}
+	if _, err := io.Copy(verifier, io.NewSectionReader(db.file, db.tx.Size(), rest)); err != nil {
+		return err
+	}
+	_, err := verifier.Finish()
+	return err
+}
+
+// copyDatabase also checks the original. The copy is on its way to the disk,
+// but is not synced.
+func (r *replay) copyDatabase(ctx context.Context, path string) (err error) {
+	db := r.files.db
+	dst, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, dst.Close()) }()
+	if db.file == nil {
+		return nil
+	}
+	err = db.check(ctx, r.live, func(ctx context.Context) (err error) {
+		if r.checksHash() {
+			err = r.checkHash(ctx, flow.NewFile(dst))
+		} else {
+			err = flow.NewFile(dst).Clone(ctx, db.file, db.tx.Size(), r.advance)
+		}
+		if err != nil {
+			return fmt.Errorf("copy %s: %w", db.path, err)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return db.tx.Seal(dst)
+}

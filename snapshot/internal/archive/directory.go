@@ -1,0 +1,141 @@
+package archive
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/klauspost/compress/gzip"
+
+	"github.com/requorum/requorum/snapshot/internal/bad"
+	"github.com/requorum/requorum/snapshot/internal/snapfile"
+)
+
+// SniffDir tells whether a directory is itself a backup, DataDir or OpenShift,
+// and not just a place where backups are kept.
+func SniffDir(dir string) (Kind, bool) {
+	if _, ok := memberDir(dir); ok {
+		return DataDir, true
+	}
+	names, _ := namesIn(dir)
+	if _, ok := newestPair(names); ok {
+		return OpenShift, true
+	}
+	return "", false
+}
+
+func memberDir(dir string) (string, bool) {
+	for _, member := range []string{filepath.Join(dir, "member"), dir} {
+		for _, sub := range []string{"snap", "wal"} {
+			names, _ := namesIn(filepath.Join(member, sub))
+			if slices.ContainsFunc(names, func(name string) bool { return memberFile.MatchString(sub + "/" + name) }) {
+				return member, true
+			}
+		}
+	}
+	return "", false
+}
+
+func namesIn(dir string) (names []string, err error) {
+	entries, err := os.ReadDir(dir)
+	for _, e := range entries {
+		names = append(names, e.Name())
+	}
+	return names, err
+}
+
+func (u *unpacker) directory(dir string) error {
+	if member, ok := memberDir(dir); ok {
+		u.member(member)
+		return nil
+	}
+	names, err := namesIn(dir)
+	if pair, ok := newestPair(names); ok {
+		return u.openShift(pair, func(name string) string { return filepath.Join(dir, name) })
+	}
+	if err == nil && slices.Contains(names, "member") {
+		_, err = namesIn(filepath.Join(dir, "member"))
+	}
+	if os.IsPermission(err) {
+		return snapfile.Unreadable(err)
+	}
+	return bad.Errorf("%s is neither an etcd data directory nor one that OpenShift's cluster-backup.sh wrote; name a backup file", u.name)
+}
+
+func (u *unpacker) member(dir string) {
+	u.Source.Dirs.Member, u.Source.Label, u.Format = dir, u.subject(), append(u.Format, DataDir)
+}
+
+// openShiftFile matches the two files of cluster-backup.sh. Its --force marks their names.
+var openShiftFile = regexp.MustCompile(`^(?:snapshot_(\d{4}-\d\d-\d\d_\d{6})(__POSSIBLY_DIRTY__)?\.db|static_kuberesources_.*\.tar\.gz)$`)
+
+// pair is one run of cluster-backup.sh.
+type pair struct {
+	// resources is empty if that file is missing.
+	snapshot, resources string
+	taken               time.Time
+	// rival is a snapshot in another directory, and so perhaps of another cluster.
+	rival string
+}
+
+// newestPair never gives a snapshot the resources of another time.
+func newestPair(names []string) (newest pair, ok bool) {
+	for _, name := range names {
+		match := openShiftFile.FindStringSubmatch(path.Base(name))
+		if match == nil {
+			continue
+		}
+		taken, err := time.Parse("2006-01-02_150405", match[1])
+		switch {
+		case err != nil:
+		case ok && path.Dir(name) != path.Dir(newest.snapshot):
+			newest.rival = name
+		case !ok || taken.After(newest.taken):
+			ok, newest.snapshot, newest.taken = true, name, taken
+			newest.resources = path.Join(path.Dir(name), "static_kuberesources_"+match[1]+match[2]+".tar.gz")
+		}
+	}
+	if !slices.Contains(names, newest.resources) {
+		newest.resources = ""
+	}
+	return newest, ok
+}
+
+// openShift is given where each name is to be found.
+func (u *unpacker) openShift(p pair, locate func(name string) string) error {
+	if err := u.enter(OpenShift); err != nil {
+		return err
+	}
+	whole := u.name
+	if p.resources != "" {
+		u.name = fmt.Sprintf("%s in %s", path.Base(p.resources), whole)
+		if err := u.resources(locate(p.resources)); err != nil {
+			return err
+		}
+	}
+	u.Taken, u.name = p.taken, fmt.Sprintf("%s in %s", path.Base(p.snapshot), whole)
+	return u.path(locate(p.snapshot))
+}
+
+func (u *unpacker) resources(file string) error {
+	f, err := os.Open(file)
+	if err != nil {
+		return snapfile.Unreadable(err)
+	}
+	defer func() { _ = f.Close() }()
+	z, err := gzip.NewReader(f)
+	if err != nil {
+		return u.broken(Gzip, err)
+	}
+	in := u.bounded(z, Gzip, 2*MaxFileBytes)
+	if err := u.eachInTar(in, u.hold); err != nil {
+		return err
+	}
+	_, err = io.Copy(io.Discard, in)
+	return err
+}

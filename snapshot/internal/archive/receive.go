@@ -1,0 +1,63 @@
+package archive
+
+import (
+	"bufio"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/requorum/requorum/snapshot"
+	"github.com/requorum/requorum/snapshot/internal/bad"
+	"github.com/requorum/requorum/snapshot/internal/boltfile"
+	"github.com/requorum/requorum/snapshot/internal/flow"
+	"github.com/requorum/requorum/snapshot/internal/snapfile"
+)
+
+// Receive writes the stream of etcd's Snapshot call to the file at path, checks
+// its hash and every page, and syncs it. A failure removes the file, so path
+// should be a temporary name. stream must fail when ctx ends; progress may be nil.
+func Receive(ctx context.Context, stream io.Reader, path string, progress func(done, total int64)) (snapshot.Summary, error) {
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return snapshot.Summary{}, err
+	}
+	summary, err := receive(ctx, stream, f, progress)
+	if err = errors.Join(err, f.Close()); err != nil {
+		return snapshot.Summary{}, errors.Join(err, os.Remove(path))
+	}
+	return summary, nil
+}
+
+func receive(ctx context.Context, stream io.Reader, f *os.File, progress func(done, total int64)) (summary snapshot.Summary, err error) {
+	const name = "the snapshot that etcd sent"
+	in, verifier := bufio.NewReaderSize(stream, SniffBytes), snapfile.NewVerifier()
+	head, err := in.Peek(SniffBytes)
+	if err == nil || ended(err) {
+		size, _ := boltfile.ClaimedSize(head)
+		err = flow.Copy(ctx, flow.NewFile(f), in, verifier, flow.Meter(progress, size+sha256.Size))
+	}
+	if err != nil {
+		return summary, fmt.Errorf("receive the snapshot: %w", err)
+	}
+	if shape, err := snapfile.Measure(ctx, f.Name(), name); err != nil {
+		return summary, err
+	} else if shape.Hash == nil {
+		return summary, bad.Errorf("%s is truncated: the hash at its end is missing; save it again", name)
+	}
+	if _, err := verifier.Finish(); err != nil {
+		return summary, snapfile.Blame(name, err)
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(f.Sync)
+	group.Go(func() (err error) {
+		summary, err = snapshot.Inspect(ctx, snapshot.Source{File: f.Name(), Label: name, SkipHashCheck: true})
+		return err
+	})
+	err = group.Wait()
+	return summary, err
+}

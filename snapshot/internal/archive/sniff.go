@@ -1,0 +1,69 @@
+package archive
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+
+	"filippo.io/age/armor"
+
+	"github.com/requorum/requorum/snapshot/internal/boltfile"
+)
+
+// SniffBytes is how much of a file Sniff wants.
+const SniffBytes = 4096
+
+const byteOrderMark = "\xef\xbb\xbf"
+
+// Sniff tells the outermost layer of what could be a backup, from its start.
+// Only Unpack can tell whether there is a database inside. A raw database
+// starts as a Snapshot does.
+func Sniff(head []byte) (Kind, bool) {
+	at := func(offset int, magic string) bool {
+		return len(head) >= offset && bytes.HasPrefix(head[offset:], []byte(magic))
+	}
+	_, database := boltfile.ClaimedSize(head)
+	switch {
+	case database:
+		return Snapshot, true
+	case at(0, "\x1f\x8b\x08"):
+		return Gzip, true
+	// The second is a skippable frame, with which pzstd starts.
+	case at(0, "\x28\xb5\x2f\xfd"), at(1, "\x2a\x4d\x18") && head[0]>>4 == 5:
+		return Zstd, true
+	case at(0, "PK\x03\x04"):
+		return Zip, true
+	case at(0, "age-encryption.org/"), armorStart(head) >= 0:
+		return Age, true
+	case at(257, "ustar"):
+		return Tar, true
+	}
+	return "", false
+}
+
+// armorStart returns where an armored age file begins, or -1.
+func armorStart(head []byte) int {
+	text := bytes.TrimLeft(bytes.TrimPrefix(head, []byte(byteOrderMark)), " \t\r\n")
+	if !bytes.HasPrefix(text, []byte(armor.Header)) {
+		return -1
+	}
+	return len(head) - len(text)
+}
+
+var kindWords = map[Kind]string{
+	Snapshot: "etcd snapshot", Database: "raw etcd database", DataDir: "etcd data directory",
+	Bundle: "a bundle", OpenShift: "an OpenShift backup",
+}
+
+// String describes a format to people: "etcd snapshot in a bundle in zstd in age".
+func (f Format) String() string {
+	var words []string
+	for _, kind := range slices.Backward(f) {
+		word, ok := kindWords[kind]
+		if !ok {
+			word = string(kind)
+		}
+		words = append(words, word)
+	}
+	return strings.Join(words, " in ")
+}

@@ -1,0 +1,121 @@
+// Package flow moves gigabytes, keeping the processors and the disk busy at once.
+package flow
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+)
+
+// The buffers are few and small, so that they stay in the processor's cache.
+const (
+	bufferBytes = 512 << 10
+	buffers     = 8
+	// StretchBytes is the distance between two reports of progress.
+	StretchBytes = 8 << 20
+)
+
+// Copy writes src to dst, and meanwhile to hash, which cannot fail. step is
+// given the bytes copied since its last call. hash and step may be nil.
+func Copy(ctx context.Context, dst io.Writer, src io.Reader, hash io.Writer, step func(n int64)) error {
+	if hash == nil {
+		hash = io.Discard
+	}
+	full, free := make(chan []byte, buffers), make(chan []byte, buffers)
+	go func() {
+		defer close(free)
+		for buf := range full {
+			_, _ = hash.Write(buf)
+			free <- buf[:cap(buf)]
+		}
+	}()
+	defer func() {
+		close(full)
+		for open := true; open; {
+			_, open = <-free
+		}
+	}()
+	var unreported int64
+	for made, more := 0, true; more; made++ {
+		var buf []byte
+		if made < buffers {
+			buf = make([]byte, bufferBytes)
+		} else {
+			buf = <-free
+		}
+		n, err := fill(ctx, buf, src)
+		if more = err == nil; !more && err != io.EOF { //nolint:errorlint // a wrapped EOF is a failure
+			return err
+		}
+		full <- buf[:n]
+		if _, err := dst.Write(buf[:n]); err != nil {
+			return err
+		}
+		if unreported += int64(n); step != nil && (unreported >= StretchBytes || !more) {
+			step(unreported)
+			unreported = 0
+		}
+	}
+	return ctx.Err()
+}
+
+// fill differs from io.ReadFull in that a source's own io.ErrUnexpectedEOF
+// cannot be taken for its end.
+func fill(ctx context.Context, buf []byte, src io.Reader) (n int, err error) {
+	for err = ctx.Err(); err == nil && n < len(buf); {
+		var got int
+		got, err = src.Read(buf[n:])
+		n += got
+	}
+	return n, err
+}
+
+// File is a new file that is written in order. It sends each stretch on its way
+// to the disk at once, which leaves little for the sync at the end.
+type File struct {
+	file          *os.File
+	written, sent int64
+}
+
+// NewFile writes to the empty file f, which the caller syncs and closes.
+func NewFile(f *os.File) *File { return &File{file: f} }
+
+func (f *File) Write(p []byte) (int, error) {
+	n, err := f.file.Write(p)
+	f.wrote(int64(n))
+	return n, err
+}
+
+// Clone appends the next n bytes of src inside the kernel, which shares their
+// blocks if the file system can.
+func (f *File) Clone(ctx context.Context, src *os.File, n int64, step func(n int64)) error {
+	for n > 0 {
+		done, err := io.CopyN(f.file, src, min(n, StretchBytes))
+		if err := errors.Join(err, ctx.Err()); err != nil {
+			return err
+		}
+		f.wrote(done)
+		step(done)
+		n -= done
+	}
+	return nil
+}
+
+func (f *File) wrote(n int64) {
+	if f.written += n; f.written-f.sent >= StretchBytes {
+		startWriteBack(f.file, f.sent, f.written-f.sent)
+		f.sent = f.written
+	}
+}
+
+// Meter turns the steps of Copy into calls of progress, which may be nil. A
+// total that proves too small is raised.
+func Meter(progress func(done, total int64), total int64) func(n int64) {
+	var done int64
+	return func(n int64) {
+		if done += n; progress != nil {
+			progress(done, max(done, total))
+		}
+	}
+}

@@ -1,0 +1,83 @@
+package snapshot
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/requorum/requorum/snapshot/internal/engine"
+	"github.com/requorum/requorum/snapshot/internal/flow"
+	"github.com/requorum/requorum/snapshot/internal/raftlog"
+)
+
+// withSettled gives fn a database that holds all of src: the source's own if
+// its log adds nothing, or else a temporary copy with the log replayed. fn may
+// be called again, and must start afresh.
+func withSettled(ctx context.Context, src Source, fn func(*replay, *database) error) (err error) {
+	// A member that runs without quorum seldom commits.
+	const maxLooks = 5
+	for range maxLooks {
+		err = withReplay(ctx, src, func(r *replay) error { return r.settle(ctx, fn) })
+		if !errors.Is(err, errChanged) {
+			break
+		}
+	}
+	return err
+}
+
+func (r *replay) settle(ctx context.Context, fn func(*replay, *database) error) error {
+	behind := r.files.db.file == nil
+	err := r.files.eachInTail(ctx, func(_ raftlog.Entry, c raftlog.Command) error {
+		behind = behind || raftlog.ChangesData(c.Request) || isUnknown(c)
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	if !behind {
+		return fn(r, r.files.db)
+	}
+	work, err := os.MkdirTemp(r.src.TempDir, "requorum-replay-")
+	if err != nil {
+		return err
+	}
+	defer discard(work)
+	path := filepath.Join(work, "db")
+	r.total += r.dbBytes()
+	r.live.follow = func(*record) {}
+	if err := r.into(ctx, path, func(*engine.DB) error { return nil }); err != nil {
+		return err
+	}
+	db, err := openDatabase(ctx, path)
+	if err != nil {
+		return err
+	}
+	defer db.close()
+	return fn(r, db)
+}
+
+// read checks a settled database, shows follow each put and deletion from the
+// oldest on, and counts the leases. Reserved keys and leases are left out.
+func (r *replay) read(ctx context.Context, db *database, follow func(*record)) (leases int64, err error) {
+	live := newLiveKeys()
+	live.follow = follow
+	beside := func(ctx context.Context) error { return r.checkHash(ctx, io.Discard) }
+	if !r.checksHash() {
+		beside = func(context.Context) error { return nil }
+		var unreported int64
+		live.follow = func(rec *record) {
+			follow(rec)
+			if unreported += int64(len(rec.Key) + len(rec.Value)); unreported >= flow.StretchBytes {
+				r.advance(unreported)
+				unreported = 0
+			}
+		}
+	}
+	if err := db.check(ctx, live, beside); err != nil {
+		return 0, err
+	}
+	r.advance(r.total)
+	return live.leases, nil
+}
