@@ -9,12 +9,15 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 	"go.etcd.io/bbolt"
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.etcd.io/etcd/server/v3/etcdserver/api/snap"
+	"go.uber.org/zap"
 
 	"github.com/requorum/requorum/snapshot"
 	"github.com/requorum/requorum/testdata/etcdtest"
@@ -59,6 +62,21 @@ func contentOf(t testing.TB, path string) map[string]string {
 		})
 	}))
 	return pairs
+}
+
+// v2Index numbers the members in the order in which etcdutl happened to meet them.
+var v2Index = regexp.MustCompile(`"(Created|Modified)Index":\d+`)
+
+func raftContentOf(t testing.TB, path string) string {
+	t.Helper()
+	switch filepath.Ext(path) {
+	case ".wal":
+		return string(bytes.TrimRight(readStart(t, path), "\x00"))
+	case ".snap":
+		s := must(snap.Read(zap.NewNop(), path))(t)
+		return s.Metadata.String() + v2Index.ReplaceAllString(string(s.Data), "")
+	}
+	return ""
 }
 
 func TestStockSnapshot(t *testing.T) { eachMinor(t, testStockSnapshot) }
@@ -167,10 +185,7 @@ func TestRestoreMemberEqualsEtcdutl(t *testing.T) {
 				// etcdutl leaves the old voters there, for the server to correct.
 				delete(trees[i], "meta/confState")
 				for _, path := range must(filepath.Glob(filepath.Join(dir, "member", "*", "*")))(t) {
-					mode := must(os.Stat(path))(t).Mode().String()
-					if trees[i][path[len(dir):]] = mode; filepath.Base(path) != "db" {
-						trees[i][path[len(dir):]] += string(bytes.TrimRight(readStart(t, path), "\x00"))
-					}
+					trees[i][path[len(dir):]] = must(os.Stat(path))(t).Mode().String() + raftContentOf(t, path)
 				}
 			}
 			if diff := cmp.Diff(trees[0], trees[1]); diff != "" {
