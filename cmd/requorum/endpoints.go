@@ -1,7 +1,149 @@
 package main
 
-import "github.com/urfave/cli/v2"
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/requorum/requorum/cmd/requorum/internal/console"
+	"github.com/requorum/requorum/recovery"
+	"github.com/urfave/cli/v2"
+)
+
+type endpointsDocument struct {
+	recovery.EndpointsReport
+	Next  string `json:"next,omitempty"`
+	Error string `json:"error,omitempty"`
+}
+
+type endpointsSyncDocument struct {
+	recovery.SyncReport
+	Error string `json:"error,omitempty"`
+}
 
 func (p *program) endpointsCommand() *cli.Command {
-	return &cli.Command{Name: "endpoints", Usage: "check or complete the API servers' lists of etcd endpoints"}
+	return &cli.Command{
+		Name:  "endpoints",
+		Usage: "check or complete the API servers' lists of etcd endpoints",
+		Subcommands: []*cli.Command{
+			{
+				Name: "check", Usage: "say whether each API server knows every voter", Flags: surveyFlags(), Before: noArguments, Action: p.checkEndpoints,
+				Description: "Running API servers are found through their leases in etcd. Name the host of one that is down with another --host. It changes nothing.",
+			},
+			{
+				Name: "sync", Usage: "give each API server the complete list, one at a time", Flags: changeFlags(), Before: noArguments, Action: p.syncEndpoints,
+				Description: "Rewrites --etcd-servers and restarts the server. One that is not ready within --timeout is rolled back. Running it again finishes an interrupted sync.",
+			},
+		},
+	}
+}
+
+func (p *program) checkEndpoints(c *cli.Context) error {
+	return p.withTarget(c, func(target recovery.Target) error {
+		report, err := recovery.CheckEndpoints(c.Context, target)
+		document := endpointsDocument{EndpointsReport: report, Error: errorText(err)}
+		if err == nil {
+			showEndpointsReport(p.out, report)
+		}
+		if slices.ContainsFunc(report.Servers, func(s recovery.APIServer) bool { return s.Kind == "direct" && (len(s.Missing) > 0 || s.Unfinished) }) {
+			next := commandFor(c, "endpoints", "sync")
+			document.Next = console.CommandLine(next)
+			p.out.Heading(console.Plain, "Next")
+			p.out.Command(next)
+		}
+		p.exit = map[string]int{"complete": exitOK, "incomplete": exitNo, "unknown": exitFailed}[report.Verdict]
+		writeJSON(p, document)
+		return err
+	})
+}
+
+func showEndpointsReport(page *console.Page, report recovery.EndpointsReport) {
+	showAPIServers(page, report.Servers)
+	for _, list := range report.OperatorLists {
+		page.Heading(console.Plain, list.Name)
+		showEndpointList(page, list.Hosts, list.Missing, list.Extra)
+	}
+	showList(page, console.Caution, "Could not tell", report.Warnings)
+	page.Heading(map[string]console.Tone{"complete": console.Good, "incomplete": console.Bad, "unknown": console.Caution}[report.Verdict], "Verdict: "+report.Verdict)
+}
+
+func showAPIServers(page *console.Page, servers []recovery.APIServer) {
+	if len(servers) == 0 {
+		page.Heading(console.Plain, "No API server that uses this etcd was found.")
+	}
+	for _, s := range servers {
+		page.Heading(console.Plain, s.Host+": "+s.Path)
+		showEndpointList(page, s.Endpoints, s.Missing, s.Extra)
+		if note := map[string]string{
+			"stacked":   "It uses only its own host's member, by design.",
+			"proxied":   "It goes through a load balancer or a proxy, whose own list was not checked.",
+			"openshift": "OpenShift's operator keeps this list.",
+		}[s.Kind]; note != "" {
+			page.Item(console.Plain, "  ", note)
+		}
+		switch {
+		case s.Unfinished:
+			page.Item(console.Caution, "  ! ", "A sync rewrote it, and did not see it come up.")
+		case !s.Running:
+			page.Item(console.Caution, "  ! ", "It is not running.")
+		case !slices.Equal(s.InUse, s.Endpoints):
+			page.Item(console.Caution, "  ! ", "Its process still has "+strings.Join(s.InUse, ", ")+".")
+		}
+	}
+}
+
+func showEndpointList(page *console.Page, entries, missing, extra []string) {
+	for _, entry := range entries {
+		if slices.Contains(extra, entry) {
+			entry += " (not a voter)"
+		}
+		page.Item(console.Plain, "  - ", entry)
+	}
+	if len(missing) > 0 {
+		page.Item(console.Bad, "  ! ", "It lacks "+strings.Join(missing, ", ")+".")
+	}
+}
+
+func (p *program) syncEndpoints(c *cli.Context) error {
+	report := recovery.SyncReport{Servers: []recovery.APIServer{}, Warnings: []string{}, Problems: []string{}}
+	options := recovery.SyncOptions{DryRun: c.Bool("dry-run"), Confirm: func(plan recovery.SyncReport) error {
+		return p.confirm(c, func(page *console.Page) { showSyncPlan(page, plan) }, "Carry out this plan?")
+	}}
+	err := p.withTarget(c, func(target recovery.Target) (err error) {
+		if err = mayAsk(c); err == nil {
+			report, err = recovery.SyncEndpoints(c.Context, target, options)
+		}
+		return explainInterruption(c.Context, err)
+	})
+	if report.Outcome == "" {
+		report.Outcome = recovery.NotStarted(err).Outcome
+	}
+	switch {
+	case report.Outcome == recovery.OutcomeRefused:
+	case report.Run != "":
+		var rows [][]console.Cell
+		for _, s := range report.Servers {
+			rows = append(rows, []console.Cell{{Text: s.Host}, editStatus(cmp.Or(s.Status, "unchanged"))})
+		}
+		p.out.Text("")
+		p.out.Table([]string{"API SERVER", "STATUS"}, rows)
+		showList(p.out, console.Caution, "Warnings", report.Warnings)
+	case err == nil:
+		showSyncPlan(p.out, report)
+	}
+	p.concludeEdit(report.Outcome, report.Run, report.Problems, err)
+	writeJSON(p, endpointsSyncDocument{report, errorText(err)})
+	return err
+}
+
+func showSyncPlan(page *console.Page, plan recovery.SyncReport) {
+	showAPIServers(page, plan.Servers)
+	var steps []string
+	for _, s := range plan.Servers {
+		if s.Wanted != nil {
+			steps = append(steps, s.Host+": --etcd-servers="+strings.Join(s.Wanted, ","))
+		}
+	}
+	showList(page, console.Plain, "Plan: rewrite and restart, one at a time", steps)
+	showList(page, console.Caution, "Warnings", plan.Warnings)
 }

@@ -3,7 +3,6 @@ package endpoints
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"net/netip"
 	"path"
@@ -15,7 +14,6 @@ import (
 	"github.com/requorum/requorum/recovery/internal/facts"
 	"github.com/requorum/requorum/recovery/internal/survey"
 	"github.com/requorum/requorum/recovery/internal/wait"
-	"github.com/requorum/requorum/remote"
 	"github.com/requorum/requorum/snapshot"
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 )
@@ -137,87 +135,4 @@ func readLeases(ctx context.Context, etcd *clients.Etcd, prefix string) (leases 
 		}
 	}
 	return leases, err
-}
-
-// read also says whether the server uses this etcd, rather than another.
-func (f *finder) read(ctx context.Context, m *facts.Member, c manifests.Component) (_ Server, ours bool, _ error) {
-	if len(c.EtcdServers) == 0 {
-		return Server{}, false, errors.New(c.Service.Path + " does not spell out its --etcd-servers")
-	}
-	host := f.session.Host(m)
-	preview, err := host.PreviewEdit(ctx, remote.Edit{APIServer: c.Service.Path})
-	if err != nil {
-		return Server{}, false, err
-	}
-	inUse := preview.EtcdServers
-	if inUse == nil {
-		inUse = c.EtcdServers
-	}
-	v, err := f.viewFrom(ctx, m, slices.Concat(c.EtcdServers, inUse))
-	if err != nil {
-		return Server{}, false, err
-	}
-	server := Server{Host: m, Config: c, Running: preview.Running, Unsettled: preview.Unsettled != ""}
-	known, foreign := map[string]Endpoint{}, false
-	identify := func(urls []string) (endpoints []Endpoint) {
-		for _, url := range urls {
-			if _, seen := known[url]; !seen {
-				e, other := f.identify(ctx, v, url)
-				known[url], foreign, ours = e, foreign || other, ours || e.Member != 0 || e.Proxy
-			}
-			endpoints = append(endpoints, known[url])
-		}
-		return endpoints
-	}
-	server.Endpoints, server.InUse = identify(c.EtcdServers), identify(inUse)
-	server.Kind = v.kindOf(server.Endpoints)
-	if !ours && !foreign {
-		// All its endpoints are dead. It can only be ours if its data is here.
-		ours, err = f.etcd.Has(ctx, path.Join("/", c.EtcdPrefix, "namespaces", clients.SystemNamespace))
-	}
-	return server, ours, err
-}
-
-func (f *finder) viewFrom(ctx context.Context, from *facts.Member, urls []string) (view, error) {
-	v := view{from: from}
-	for _, entry := range f.members {
-		p := place{Member: entry, host: f.session.Cluster.For(entry)}
-		if p.host != nil && p.host.Etcd() != nil {
-			p.own, p.listens = f.own[p.host], p.host.Etcd().ListenClientURLs
-		}
-		v.places, urls = append(v.places, p), append(urls, entry.ClientURLs...)
-	}
-	var names []string
-	for _, url := range urls {
-		if name := facts.Hostname(withScheme(url)); len(v.addresses(withScheme(url))) == 0 && !slices.Contains(names, name) {
-			names = append(names, name)
-		}
-	}
-	resolved, err := f.session.Host(from).Resolve(ctx, names)
-	v.names = resolved.ByName
-	return v, err
-}
-
-// identify also says whether another etcd cluster answers at the URL.
-func (f *finder) identify(ctx context.Context, v view, url string) (_ Endpoint, foreign bool) {
-	if places := v.match(url); len(places) == 1 {
-		return Endpoint{URL: url, Member: places[0].ID}, false
-	} else if len(places) > 1 {
-		return Endpoint{URL: url, Proxy: true}, false
-	}
-	ctx, cancel := context.WithTimeout(ctx, wait.TryPatience)
-	defer cancel()
-	host := f.session.Host(v.from)
-	if state, _ := host.Probe(ctx, facts.Address(withScheme(url))); state != remote.PortOpen {
-		return Endpoint{URL: url}, false
-	}
-	there := f.etcd.Endpoint
-	there.URL = withScheme(url)
-	if other, err := clients.NewEtcd(there, host.Dial, nil); err == nil {
-		defer other.Close()
-		theirs, theirErr := other.Status(ctx)
-		own, ownErr := f.etcd.Status(ctx)
-		foreign = theirErr == nil && ownErr == nil && theirs.Header.ClusterId != own.Header.ClusterId
-	}
-	return Endpoint{URL: url, Proxy: !foreign}, foreign
 }

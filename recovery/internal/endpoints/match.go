@@ -85,6 +85,9 @@ func (v view) leadsTo(endpoint string, p place) bool {
 // kindOf needs at least one endpoint.
 func (v view) kindOf(endpoints []Endpoint) Kind {
 	isOwn := func(e Endpoint) bool {
+		if e.Member == 0 {
+			return isLocal(withScheme(e.URL)) // its member was removed, and is to come back
+		}
 		return slices.ContainsFunc(v.places, func(p place) bool { return p.ID == e.Member && p.host == v.from })
 	}
 	switch {

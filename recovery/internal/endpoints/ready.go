@@ -22,8 +22,9 @@ type readiness struct {
 	since int64
 }
 
-func newReadiness(session *survey.Session, server Server) *readiness {
-	return &readiness{session: session, server: server, client: http.Client{
+// Ready returns a check to be polled, which passes when the server is ready.
+func Ready(session *survey.Session, server Server) func(context.Context) error {
+	r := &readiness{session: session, server: server, client: http.Client{
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		Transport: &http.Transport{
 			DialContext: func(ctx context.Context, _, address string) (net.Conn, error) {
@@ -34,6 +35,7 @@ func newReadiness(session *survey.Session, server Server) *readiness {
 			DisableKeepAlives: true,
 		},
 	}}
+	return r.check
 }
 
 func (r *readiness) check(ctx context.Context) error {

@@ -50,20 +50,20 @@ func InOrder(servers []Server) []Server {
 	return slices.SortedStableFunc(slices.Values(servers), func(a, b Server) int { return cmp.Compare(rank(a), rank(b)) })
 }
 
-// Check says why a server's list could not be completed. It changes nothing.
-func Check(ctx context.Context, session *survey.Session, server Server, voters []snapshot.Member) error {
+// Check returns the list that a server would get, or says why it could not be given it. It changes nothing.
+func Check(ctx context.Context, session *survey.Session, server Server, voters []snapshot.Member) ([]string, error) {
 	urls, err := server.Complete(voters)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	preview, err := session.Host(server.Host).PreviewEdit(ctx, remote.Edit{APIServer: server.Config.Service.Path, EtcdServers: urls})
 	if err == nil && preview.Obstacle != "" {
 		err = errors.New(preview.Obstacle)
 	}
 	if err != nil {
-		return fmt.Errorf("%s: %w", server.Host.Name, err)
+		return nil, fmt.Errorf("%s: %w", server.Host.Name, err)
 	}
-	return nil
+	return urls, nil
 }
 
 // SyncOne is Sync for one server.
@@ -86,10 +86,9 @@ func SyncOne(ctx context.Context, session *survey.Session, server Server, option
 	if err != nil {
 		return err
 	}
-	ready := newReadiness(session, server)
 	err = restart.Program{
 		Name: "the API server on " + server.Host.Name, Host: session.Host(server.Host), Waiter: waiter,
-		Edit: remote.Edit{APIServer: server.Config.Service.Path, EtcdServers: urls}, Serves: ready.check,
+		Edit: remote.Edit{APIServer: server.Config.Service.Path, EtcdServers: urls}, Serves: Ready(session, server),
 	}.Apply(ctx, options.Run)
 	if err != nil {
 		return err
