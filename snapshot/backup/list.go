@@ -76,6 +76,9 @@ func (p *place) entries(ctx context.Context) iter.Seq2[Entry, error] {
 			if errors.Is(err, fs.ErrNotExist) {
 				continue // pruned meanwhile
 			}
+			if errors.Is(err, fs.ErrPermission) && !recognize.Suggestive(entry.object.Name) {
+				err = nil // somebody else's
+			}
 			entry.newest, newest = newest, newest && entry.Format == nil
 			if !yield(*entry, blame(err)) {
 				return

@@ -122,12 +122,15 @@ func namesFile(name string) bool {
 
 // choose returns the backup that the name means.
 func (p *place) choose(ctx context.Context) (Entry, error) {
+	if p.only != nil {
+		return *p.only, nil
+	}
 	for entry, err := range p.entries(ctx) {
-		if err != nil || entry.Format != nil || p.only != nil {
+		if err != nil || entry.Format != nil {
 			return entry, err
 		}
 	}
-	return Entry{}, bad.Errorf("%s holds %w; \"requorum snapshot list\" shows what is there", p.store.Locate(""), ErrNoBackup)
+	return Entry{}, bad.Errorf("%s holds %w; its subdirectories are not searched", p.store.Locate(""), ErrNoBackup)
 }
 
 func (p *place) open(ctx context.Context, entry Entry) (_ *Backup, err error) {

@@ -18,7 +18,7 @@ var (
 	openShiftName = regexp.MustCompile(`^snapshot_(\d{4}-\d\d-\d\d_\d{6})(__POSSIBLY_DIRTY__)?\.db$`)
 	k3sName       = regexp.MustCompile(`^(?:etcd-snapshot|on-demand)-.*-(\d{10})(\.zip)?$`)
 	rkeName       = regexp.MustCompile(`(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ)(_etcd)?\.zip$`)
-	etcdishName   = regexp.MustCompile(`(?i)etcd|snapshot|\.db\.`)
+	suggestive    = regexp.MustCompile(`(?i)etcd|snapshot|\.db(\.|$)`)
 )
 
 // NewName names a backup. Its random part keeps apart hosts whose timers fire together.
@@ -62,6 +62,12 @@ func Own(name string) (format archive.Format) {
 
 // IsOpenShift reports whether cluster-backup.sh would give a snapshot this name.
 func IsOpenShift(name string) bool { return openShiftName.MatchString(name) }
+
+// IsRancher reports whether k3s or RKE would give a backup this name.
+func IsRancher(name string) bool { return k3sName.MatchString(name) || rkeName.MatchString(name) }
+
+// Suggestive reports whether a name hints at a backup. That counts only where the content cannot be seen.
+func Suggestive(name string) bool { return suggestive.MatchString(name) || IsRancher(name) }
 
 // Unfinished reports whether a name is one that tools use for a file that they are still writing.
 func Unfinished(name string) bool {

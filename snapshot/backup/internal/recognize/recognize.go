@@ -75,7 +75,7 @@ func (s *search) peel(r io.Reader, whole *io.SectionReader, depth int) archive.F
 	case archive.Age:
 		if plain, err := age.Decrypt(buffered, s.identities...); err == nil {
 			inner = s.peel(plain, nil, depth+1)
-		} else if depth == 0 && etcdishName.MatchString(s.name) {
+		} else if depth == 0 && Suggestive(s.name) {
 			return archive.Format{kind}
 		}
 	case archive.Tar:
@@ -113,7 +113,7 @@ func (s *search) inZip(whole *io.SectionReader, depth int) archive.Format {
 	entries, err := zip.NewReader(whole, whole.Size())
 	if err != nil {
 		// A cut zip file has lost its table, but must not pass for somebody else's.
-		if etcdishName.MatchString(s.name) || k3sName.MatchString(s.name) {
+		if Suggestive(s.name) {
 			return archive.Format{}
 		}
 		return nil

@@ -1,0 +1,68 @@
+package clients
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+)
+
+// Snapshot gives read the member's database, followed by its hash, and the size of the database.
+// It needs no quorum, and gives up when the server sends nothing for patience.
+func (e *Etcd) Snapshot(ctx context.Context, patience time.Duration, read func(stream io.Reader, size int64) error) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	r := &snapshotReader{patience: patience}
+	r.watchdog = time.AfterFunc(patience, func() { cancel(fmt.Errorf("etcd sent nothing for %s; raise --timeout if it is only slow", patience)) })
+	defer r.watchdog.Stop()
+	_, err := e.Token(ctx)
+	if err == nil {
+		r.stream, err = pb.NewMaintenanceClient(e.conn).Snapshot(e.WithToken(ctx), &pb.SnapshotRequest{})
+	}
+	if err = plain(err); err == nil {
+		if err = r.next(); err == nil {
+			err = read(r, int64(len(r.blob))+r.remaining)
+		}
+	}
+	switch {
+	case err != nil && ctx.Err() != nil:
+		return context.Cause(ctx)
+	case r.err != nil && !errors.Is(r.err, io.EOF):
+		return r.err // it says more than what read made of a short stream
+	}
+	return err
+}
+
+type snapshotReader struct {
+	stream    pb.Maintenance_SnapshotClient
+	watchdog  *time.Timer
+	patience  time.Duration
+	blob      []byte
+	remaining int64
+	err       error
+}
+
+func (r *snapshotReader) next() error {
+	r.watchdog.Reset(r.patience)
+	message, err := r.stream.Recv()
+	r.watchdog.Stop()
+	if r.err = err; !errors.Is(err, io.EOF) {
+		r.err = plain(err)
+	}
+	r.blob, r.remaining = message.GetBlob(), int64(message.GetRemainingBytes())
+	return r.err
+}
+
+func (r *snapshotReader) Read(p []byte) (int, error) {
+	for len(r.blob) == 0 {
+		if r.err != nil || r.next() != nil {
+			return 0, r.err
+		}
+	}
+	n := copy(p, r.blob)
+	r.blob = r.blob[n:]
+	return n, nil
+}

@@ -1,0 +1,112 @@
+package backup
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"slices"
+
+	"github.com/requorum/requorum/snapshot/internal/bad"
+)
+
+// ErrNoGoodBackup is returned when Prune can verify no backup, and so removes none.
+var ErrNoGoodBackup = errors.New("no backup there could be verified, so none was removed; if they are encrypted, give --age-identity, or prune with \"snapshot save\"")
+
+// Policy keeps the Last newest backups, and the newest of each of the latest Daily days and Weekly weeks that have one.
+// Days are UTC, and weeks start on Monday.
+type Policy struct{ Last, Daily, Weekly int }
+
+// PruneOptions are for Prune.
+type PruneOptions struct {
+	Policy Policy
+	DryRun bool
+	// Confirm, if set, is shown the plan when that removes something. Its error stops Prune.
+	Confirm func(Pruning) error
+}
+
+// Pruning says what becomes of each file in a store.
+type Pruning struct {
+	// Backups come newest first.
+	Backups []Fate `json:"backups"`
+	// Others are no backups, and are left alone.
+	Others []string `json:"others"`
+}
+
+// Fate is what becomes of one backup.
+type Fate struct {
+	Entry
+	Keep bool `json:"keep"`
+	// Reason names the rules that keep it, or says why none was applied.
+	Reason  string `json:"reason,omitempty"`
+	Removed bool   `json:"removed"`
+}
+
+// Prune removes the backups that the policy does not keep. It verifies backups, newest first,
+// until one is good, and keeps that one and all that are newer. Only the rest count towards the policy.
+func Prune(ctx context.Context, name string, prune PruneOptions, options Options) (Pruning, error) {
+	at, err := locate(ctx, name, options)
+	if err != nil {
+		return Pruning{}, err
+	}
+	if at.only != nil {
+		return Pruning{}, bad.Errorf("%s is one backup; give the directory or prefix that holds them", name)
+	}
+	return at.prune(ctx, prune, "")
+}
+
+func (p *place) prune(ctx context.Context, options PruneOptions, knownGood string) (Pruning, error) {
+	if policy := options.Policy; min(policy.Last, policy.Daily, policy.Weekly) < 0 || policy == (Policy{}) {
+		return Pruning{}, bad.Errorf("say what to keep, with --keep-last, --keep-daily or --keep-weekly above zero")
+	}
+	backups, others, err := p.list(ctx)
+	if err != nil {
+		return Pruning{}, err
+	}
+	plan := Pruning{Backups: make([]Fate, len(backups)), Others: append([]string{}, others...)}
+	var fates []*Fate
+	for i, entry := range backups {
+		plan.Backups[i].Entry = entry
+		fates = append(fates, &plan.Backups[i])
+	}
+	if err := p.decide(ctx, fates, options.Policy, knownGood); err != nil {
+		for _, fate := range fates {
+			fate.Keep = true
+		}
+		return plan, err
+	}
+	if options.DryRun || !slices.ContainsFunc(fates, doomed) {
+		return plan, nil
+	}
+	if options.Confirm != nil {
+		if err := options.Confirm(plan); err != nil {
+			return plan, err
+		}
+	}
+	return plan, p.remove(ctx, fates)
+}
+
+// remove starts with the oldest, so that an interruption leaves the newer ones.
+func (p *place) remove(ctx context.Context, fates []*Fate) error {
+	// Another prune, or a person, may have been at work while the plan was made or read.
+	for _, fate := range fates {
+		if doomed(fate) {
+			continue
+		}
+		if _, err := p.store.Stat(ctx, fate.object.Name); errors.Is(err, fs.ErrNotExist) {
+			return errors.New(fate.Name + " was to be kept and has gone, so nothing was removed; run this again")
+		}
+	}
+	for _, fate := range slices.Backward(fates) {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if fate.Keep {
+			continue
+		}
+		if err := p.store.Remove(ctx, fate.object.Name); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		fate.Removed = true
+	}
+	return nil
+}
