@@ -1,7 +1,83 @@
 package main
 
-import "github.com/urfave/cli/v2"
+import (
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/requorum/requorum/recovery"
+	"github.com/requorum/requorum/snapshot/backup"
+	"github.com/urfave/cli/v2"
+)
+
+const backupNames = "A backup is named by a file, a directory or s3://bucket/prefix (its newest backup), an S3 key, or an etcd data directory."
 
 func (p *program) snapshotCommand() *cli.Command {
-	return &cli.Command{Name: "snapshot", Usage: "save, check, compare and restore backups"}
+	commands := []*cli.Command{
+		p.snapshotSaveCommand(), p.snapshotListCommand(), p.snapshotVerifyCommand(), p.snapshotInspectCommand(),
+		p.snapshotDiffCommand(), p.snapshotPruneCommand(), p.snapshotRestoreCommand(), p.snapshotScheduleCommand(),
+	}
+	for _, command := range commands {
+		action := command.Action
+		command.Action = func(c *cli.Context) error { return badBackupAsUsage(action(c)) }
+	}
+	return &cli.Command{Name: "snapshot", Usage: "save, check, compare and restore backups", Description: backupNames, Subcommands: commands}
 }
+
+// readingFlags are those of a command that works on backups and on no host.
+func readingFlags(own ...cli.Flag) []cli.Flag {
+	return append(append(own, outputFlag()), backupFlags()...)
+}
+
+// backupArgument returns the options of a command that takes one name.
+func (p *program) backupArgument(c *cli.Context) (backup.Options, error) {
+	if c.NArg() != 1 {
+		return backup.Options{}, usage(c, "name one %s", c.Command.ArgsUsage)
+	}
+	return p.backupOptions(c)
+}
+
+// beginBackupStep shows work on backups as one step, with the bytes that options will report.
+func (p *program) beginBackupStep(id, text string, options *backup.Options) (end func(error)) {
+	options.Progress = func(done, total int64) {
+		p.progress.Observe(recovery.Event{Kind: recovery.StepBytes, Step: id, Done: done, Total: total})
+	}
+	p.progress.Observe(recovery.Event{Kind: recovery.StepStarted, Step: id, Text: text})
+	began := time.Now()
+	return func(err error) {
+		ended := recovery.Event{Kind: recovery.StepFinished, Step: id, Text: text, Elapsed: time.Since(began)}
+		if err != nil {
+			ended.Kind = recovery.StepFailed
+		}
+		p.progress.Observe(ended)
+	}
+}
+
+// withBackup is a step on the backup that is the command's one argument.
+func (p *program) withBackup(c *cli.Context, verb string, work func(*backup.Backup) error) error {
+	options, err := p.backupArgument(c)
+	if err != nil {
+		return err
+	}
+	end := p.beginBackupStep(verb, verb+" "+c.Args().First(), &options)
+	b, err := backup.Open(c.Context, c.Args().First(), options)
+	if err == nil {
+		defer b.Close()
+		err = b.Named(work(b))
+	}
+	end(err)
+	return err
+}
+
+// quotedIfOdd makes one word of text from a database or a store, which can then pass for no other line or name.
+func quotedIfOdd(text string) string {
+	quoted := strconv.Quote(text)
+	if text != "" && quoted == `"`+text+`"` && !strings.Contains(text, " ") {
+		return text
+	}
+	// A page would make one space of two.
+	return strings.ReplaceAll(quoted, "  ", `\x20\x20`)
+}
+
+// listOrEmpty makes JSON say [] rather than null.
+func listOrEmpty[T any](list []T) []T { return append([]T{}, list...) }

@@ -46,7 +46,8 @@ func (f Form) Check() error {
 	if f.NoEncrypt && (f.Encrypt || len(f.Recipients) > 0) {
 		return bad.Errorf("--no-encrypt contradicts --encrypt and --age-recipient; drop one side")
 	}
-	return nil
+	_, err := keys.Recipients(f.Recipients)
+	return err
 }
 
 // Create checks where and how a backup is to be written, before any data is read. The caller closes the draft.

@@ -1,0 +1,136 @@
+package main
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/requorum/requorum/recovery"
+	"github.com/requorum/requorum/snapshot"
+	"github.com/requorum/requorum/snapshot/backup"
+	"github.com/urfave/cli/v2"
+)
+
+const (
+	liveName = "live"
+	// maxValueKeys bounds --values, which holds them all in memory.
+	maxValueKeys = 1000
+)
+
+// diffSide is a backup, or the live cluster.
+type diffSide struct {
+	Name     string `json:"name"`
+	Revision int64  `json:"revision"`
+	Keys     int    `json:"keys"`
+
+	listing  *snapshot.Listing
+	values   func(keys []string) (map[string][]byte, error)
+	warnings []string
+}
+
+func (p *program) snapshotDiffCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "diff",
+		Usage:     "show what was added, changed and deleted from A to B",
+		ArgsUsage: "A B",
+		Description: backupNames + " Either side may also be the word \"live\": the cluster, found as by \"snapshot save\". " +
+			"So \"diff BACKUP live\" shows what a restore would undo.",
+		Flags: append(surveyFlags(
+			switchFlag("keys", "list each key that differs"),
+			switchFlag("values", "also show their values, secrets included"),
+			&cli.StringFlag{Name: "prefix", Usage: "list only the keys that start with this `TEXT`; implies --keys"},
+			readMemberFlag(),
+		), backupFlags()...),
+		Action: p.diffSnapshots,
+	}
+}
+
+func (p *program) diffSnapshots(c *cli.Context) error {
+	names := c.Args().Slice()
+	live := slices.Contains(names, liveName)
+	switch {
+	case len(names) != 2:
+		return usage(c, "name two backups, or one and the word \"live\"")
+	case live && names[0] == names[1]:
+		return usage(c, "only one side can be \"live\"")
+	case !live && slices.ContainsFunc([]string{"host", "inventory", "endpoints", "member"}, c.IsSet):
+		return usage(c, "a cluster is named, but neither side is \"live\"")
+	}
+	options, err := p.backupOptions(c)
+	if err != nil {
+		return err
+	}
+	// Backups go first, so that a bad one is found before any host is visited.
+	var sides [2]diffSide
+	for i, name := range names {
+		if name == liveName {
+			continue
+		}
+		end := p.beginBackupStep("read", "list the keys of "+name, &options)
+		b, err := backup.Open(c.Context, name, options)
+		if err == nil {
+			defer b.Close()
+			sides[i], err = backupSide(c, b)
+		}
+		if end(err); err != nil {
+			return err
+		}
+	}
+	if !live {
+		return p.compareSides(c, sides)
+	}
+	return p.withLiveTarget(c, func(target recovery.Target) error {
+		cluster, err := recovery.OpenLive(c.Context, target, c.String("member"))
+		if err != nil {
+			return err
+		}
+		defer cluster.Close()
+		if sides[slices.Index(names, liveName)], err = liveSide(c, cluster); err != nil {
+			return err
+		}
+		return p.compareSides(c, sides)
+	})
+}
+
+func backupSide(c *cli.Context, b *backup.Backup) (diffSide, error) {
+	listing, err := snapshot.List(c.Context, b.Source)
+	return diffSide{Name: b.Name, listing: listing, values: func(keys []string) (map[string][]byte, error) {
+		return snapshot.Values(c.Context, b.Source, keys)
+	}}, b.Named(err)
+}
+
+func liveSide(c *cli.Context, cluster *recovery.Live) (diffSide, error) {
+	listing, err := cluster.List(c.Context)
+	return diffSide{Name: cluster.Member, listing: listing, warnings: cluster.Doubts, values: func(keys []string) (map[string][]byte, error) {
+		return cluster.Values(c.Context, keys, listing.Revision)
+	}}, err
+}
+
+func (p *program) compareSides(c *cli.Context, sides [2]diffSide) error {
+	for i, side := range sides {
+		sides[i].Revision, sides[i].Keys = side.listing.Revision, side.listing.Len()
+	}
+	difference := snapshot.Diff(sides[0].listing, sides[1].listing)
+	d := diffDocument{
+		From: sides[0], To: sides[1], Counts: difference.Counts, Resources: listOrEmpty(difference.Resources),
+		Warnings: listOrEmpty(slices.Concat(sides[0].warnings, sides[1].warnings)),
+	}
+	if c.Bool("keys") || c.Bool("values") || c.IsSet("prefix") {
+		d.Keys = []differingKey{}
+		for _, key := range difference.Keys {
+			if strings.HasPrefix(key.Key, c.String("prefix")) {
+				d.Keys = append(d.Keys, newDifferingKey(key))
+			}
+		}
+	}
+	if c.Bool("values") {
+		if len(d.Keys) > maxValueKeys {
+			return usage(c, "%d keys differ, and --values shows at most %d; choose some with --prefix", len(d.Keys), maxValueKeys)
+		}
+		if err := d.addValues(); err != nil {
+			return err
+		}
+	}
+	showDifference(p.out, d)
+	writeJSON(p, d)
+	return nil
+}

@@ -1,0 +1,70 @@
+package main
+
+import (
+	"fmt"
+	"path"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/requorum/requorum/cmd/requorum/internal/console"
+	"github.com/requorum/requorum/snapshot/backup"
+	"github.com/urfave/cli/v2"
+)
+
+type backupsDocument struct {
+	Backups []backup.Entry `json:"backups"`
+	Others  []string       `json:"others"`
+}
+
+func (p *program) snapshotListCommand() *cli.Command {
+	return &cli.Command{
+		Name:        "list",
+		Usage:       "list the backups in a store, newest first",
+		ArgsUsage:   "STORE",
+		Description: "STORE is a directory or s3://bucket/prefix. Nothing is verified.",
+		Flags:       readingFlags(),
+		Action:      p.listSnapshots,
+	}
+}
+
+func (p *program) listSnapshots(c *cli.Context) error {
+	options, err := p.backupArgument(c)
+	if err != nil {
+		return err
+	}
+	backups, others, err := backup.List(c.Context, c.Args().First(), options)
+	if err != nil {
+		return err
+	}
+	var rows [][]console.Cell
+	for _, entry := range backups {
+		rows = append(rows, []console.Cell{
+			{Text: path.Base(entry.Name)}, {Text: entry.Taken.Format(time.DateTime)}, {Text: humanize.IBytes(uint64(entry.Bytes))},
+		})
+	}
+	if len(rows) == 0 {
+		p.out.Text("There is no backup in " + c.Args().First() + ".")
+	} else {
+		p.out.Table([]string{"NAME", "TAKEN (UTC)", "SIZE"}, rows)
+	}
+	showOtherFiles(p.out, others)
+	writeJSON(p, backupsDocument{listOrEmpty(backups), listOrEmpty(others)})
+	return nil
+}
+
+func showOtherFiles(page *console.Page, others []string) {
+	const shown = 5
+	if len(others) == 0 {
+		return
+	}
+	var names []string
+	for _, name := range others[:min(len(others), shown)] {
+		names = append(names, quotedIfOdd(path.Base(name)))
+	}
+	if len(others) > shown {
+		names = append(names, fmt.Sprintf("and %d more", len(others)-shown))
+	}
+	page.Text("")
+	page.Text("Not recognised as backups: " + strings.Join(names, ", "))
+}

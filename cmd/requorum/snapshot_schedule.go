@@ -1,0 +1,158 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/requorum/requorum/cmd/requorum/internal/schedule"
+	"github.com/urfave/cli/v2"
+)
+
+type scheduleDocument struct {
+	Files []schedule.File `json:"files"`
+}
+
+// savedFlags are those that schedule passes on to save.
+func savedFlags() []cli.Flag {
+	return slices.Concat(formFlags(), targetFlags(), writingFlags())
+}
+
+func (p *program) snapshotScheduleCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "schedule",
+		Usage:     "print a systemd timer or a Kubernetes CronJob that saves backups",
+		ArgsUsage: "STORE",
+		Description: "It installs nothing. The flags of \"snapshot save\" are passed on to it. Secrets go in " + schedule.EnvironmentFile +
+			", or for a CronJob in the Secret kube-system/" + schedule.Name + ".",
+		Flags: append([]cli.Flag{
+			&cli.StringFlag{Name: "every", Usage: "the `TIME` between backups, such as 30m, 6h or 1d (default 1h)"},
+			&cli.StringFlag{Name: "format", Usage: "the `KIND` to print: systemd (the default; both units), service, timer, or cronjob (for kubeadm)"},
+			&cli.StringFlag{Name: "image", Usage: "for a CronJob, an `IMAGE` with requorum on its PATH"},
+			outputFlag(),
+		}, savedFlags()...),
+		Action: p.scheduleSnapshots,
+	}
+}
+
+func (p *program) scheduleSnapshots(c *cli.Context) error {
+	job, mounts, err := scheduledJob(c)
+	if err != nil {
+		return err
+	}
+	files, err := scheduleFiles(c, job, mounts)
+	if err != nil {
+		return usage(c, "%v", err)
+	}
+	if formOf(c).NeedsPassphrase() {
+		p.errOut.Text("The job needs " + passphraseVariable + " among its secrets.")
+	}
+	for i, file := range files {
+		if p.json {
+			break
+		}
+		if len(files) > 1 {
+			fmt.Fprintf(c.App.Writer, "%s# /etc/systemd/system/%s\n", strings.Repeat("\n", i), file.Name)
+		}
+		fmt.Fprint(c.App.Writer, file.Content)
+	}
+	writeJSON(p, scheduleDocument{files})
+	return nil
+}
+
+func scheduleFiles(c *cli.Context, job schedule.Job, mounts []schedule.Mount) ([]schedule.File, error) {
+	format := cmp.Or(c.String("format"), "systemd")
+	if (format == "cronjob") != c.IsSet("image") {
+		return nil, errors.New("--format cronjob and --image go together")
+	}
+	if format == "cronjob" {
+		for _, flag := range targetFlags() {
+			if name := flag.Names()[0]; c.IsSet(name) && name != "user" {
+				return nil, fmt.Errorf("a CronJob reads the etcd of its own node, so it takes no --%s", name)
+			}
+		}
+		if c.Bool("bundle") {
+			return nil, errors.New("a bundle holds the hosts' files, which a CronJob cannot read; use the systemd timer")
+		}
+		file, err := job.CronJob(c.String("image"), mounts)
+		return []schedule.File{file}, err
+	}
+	program, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	service, timer, err := job.Units(program)
+	files := map[string][]schedule.File{"systemd": {service, timer}, "service": {service}, "timer": {timer}}[format]
+	if files == nil {
+		return nil, fmt.Errorf("there is no --format %q; choose from systemd, service, timer, cronjob", format)
+	}
+	return files, err
+}
+
+// scheduledJob spells out the save command, with paths that hold in any working directory.
+func scheduledJob(c *cli.Context) (job schedule.Job, mounts []schedule.Mount, err error) {
+	if err := checkSchedulable(c); err != nil {
+		return job, nil, err
+	}
+	if job.Every, err = longDuration(c, "every"); err != nil {
+		return job, nil, err
+	}
+	mount := func(path string, writable bool) string {
+		if absolute, err := filepath.Abs(path); err == nil {
+			path = absolute
+		}
+		mounts = append(mounts, schedule.Mount{Path: path, Writable: writable})
+		return path
+	}
+	dest := c.Args().First()
+	if !strings.HasPrefix(dest, "s3://") {
+		dest = mount(dest, true)
+	}
+	job.Every, job.Args = cmp.Or(job.Every, time.Hour), []string{"snapshot", "save", strings.TrimSuffix(dest, "/") + "/"}
+	for _, flag := range savedFlags() {
+		name := flag.Names()[0]
+		if isSwitch(flag) && c.Bool(name) {
+			job.Args = append(job.Args, "--"+name)
+		}
+		for _, value := range valuesOf(c, flag) {
+			usage := flag.(cli.DocGenerationFlag).GetUsage()
+			_, missing := os.Stat(value)
+			if isDir := strings.Contains(usage, "`DIR`"); isDir || strings.Contains(usage, "`FILE`") || name == "age-recipient" && missing == nil {
+				value = mount(value, isDir)
+			}
+			job.Args = append(job.Args, "--"+name+"="+value)
+		}
+	}
+	return job, mounts, nil
+}
+
+func valuesOf(c *cli.Context, flag cli.Flag) []string {
+	if _, single := flag.(*cli.StringFlag); single && c.IsSet(flag.Names()[0]) {
+		return []string{c.String(flag.Names()[0])}
+	}
+	return c.StringSlice(flag.Names()[0])
+}
+
+// checkSchedulable finds now what would make every run fail, and keeps secrets out of what is printed.
+func checkSchedulable(c *cli.Context) error {
+	dest := c.Args().First()
+	switch {
+	case c.NArg() != 1 || strings.TrimSpace(dest) == "":
+		return usage(c, "name one STORE")
+	case strings.Contains(dest, "://") && (!strings.HasPrefix(dest, "s3://") || strings.Contains(dest, "@")) || strings.Contains(c.String("s3-endpoint"), "@"):
+		return usage(c, "a store is a directory or s3://bucket/prefix, and its credentials go among the job's secrets")
+	case strings.Contains(c.String("user"), ":"):
+		return usage(c, "a password must not be in the job's command; give --user NAME, and put %s among its secrets", etcdPasswordVariable)
+	case c.Bool("bundle") && c.IsSet("endpoints") && !c.IsSet("host") && !c.IsSet("inventory"):
+		return usage(c, "a bundle holds the hosts' files, so it needs --host, or no --endpoints")
+	}
+	if _, err := keepPolicy(c); err != nil {
+		return err
+	}
+	return formOf(c).Check()
+}

@@ -1,0 +1,119 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/requorum/requorum/cmd/requorum/internal/console"
+	"github.com/requorum/requorum/snapshot/backup"
+	"github.com/urfave/cli/v2"
+)
+
+type verifyDocument struct {
+	OK bool `json:"ok"`
+	*backup.Entry
+	Revision *int64 `json:"revision,omitempty"`
+	Keys     *int64 `json:"keys,omitempty"`
+	Error    string `json:"error,omitempty"`
+}
+
+func (p *program) snapshotVerifyCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "verify",
+		Usage:     "check that a backup is whole, and recent",
+		ArgsUsage: "BACKUP",
+		Description: backupNames + " The exit code is 5 if the backup is too old, or a store has none, or its newest is bad. " +
+			"It is 2 for a bad backup that was named by itself.",
+		Flags: readingFlags(
+			&cli.StringFlag{Name: "max-age", Usage: "fail if the backup is older than this `TIME`, such as 90m, 26h or 7d"},
+			&cli.StringFlag{Name: "textfile", Usage: "write the result to this `FILE` as Prometheus metrics, on failure too"},
+		),
+		Action: p.verifySnapshot,
+	}
+}
+
+func (p *program) verifySnapshot(c *cli.Context) error {
+	v, err := p.verification(c)
+	document := verifyDocument{OK: err == nil && v.Problem == "", Entry: v.Backup}
+	if v.Summary != nil {
+		document.Revision, document.Keys = &v.Summary.Revision, &v.Summary.Keys
+		showList(p.out, console.Caution, "Warnings", v.Summary.Warnings)
+	}
+	if document.OK {
+		p.out.Heading(console.Good, "Verified "+v.Backup.Name)
+		p.out.Text(fmt.Sprintf("%s keys at revision %d, taken %s.", humanize.Comma(v.Summary.Keys), v.Summary.Revision, humanize.Time(v.Backup.Taken)))
+	} else if err == nil {
+		p.exit = exitNo
+		p.errOut.Item(console.Bad, "requorum: ", v.Problem)
+	}
+	if file := c.String("textfile"); file != "" && c.NArg() == 1 {
+		if failure := writeBackupMetrics(file, c.Args().First(), document); failure != nil {
+			err = errors.Join(err, fmt.Errorf("write --textfile: %w", failure))
+		}
+	}
+	document.Error = cmp.Or(errorText(explainInterruption(c.Context, err)), v.Problem)
+	writeJSON(p, document)
+	return err
+}
+
+func (p *program) verification(c *cli.Context) (v backup.Verification, _ error) {
+	options, err := p.backupArgument(c)
+	if err != nil {
+		return v, err
+	}
+	maxAge, err := longDuration(c, "max-age")
+	if err != nil {
+		return v, err
+	}
+	end := p.beginBackupStep("verify", "verify "+c.Args().First(), &options)
+	if v, err = backup.Verify(c.Context, c.Args().First(), maxAge, options); v.Problem != "" {
+		end(errors.New(v.Problem))
+	} else {
+		end(err)
+	}
+	return v, err
+}
+
+// longDuration reads a time that may also be in days. It is 0 if the flag is not given.
+func longDuration(c *cli.Context, name string) (time.Duration, error) {
+	if !c.IsSet(name) {
+		return 0, nil
+	}
+	text := c.String(name)
+	if number, inDays := strings.CutSuffix(text, "d"); inDays {
+		if days, err := strconv.ParseUint(number, 10, 16); err == nil {
+			text = fmt.Sprintf("%dh", days*24)
+		}
+	}
+	duration, err := time.ParseDuration(text)
+	if err != nil || duration <= 0 {
+		return 0, usage(c, "--%s needs a time above zero, with its unit, such as 90m, 26h or 7d", name)
+	}
+	return duration, nil
+}
+
+func writeBackupMetrics(file, name string, result verifyDocument) error {
+	registry := prometheus.NewRegistry()
+	gauge := func(metric, help string, value int64) {
+		g := prometheus.NewGauge(prometheus.GaugeOpts{
+			Name: "requorum_backup_" + metric, Help: help, ConstLabels: prometheus.Labels{"backup": strings.ToValidUTF8(name, "?")},
+		})
+		g.Set(float64(value))
+		registry.MustRegister(g)
+	}
+	gauge("ok", "Whether the backup exists, is whole and is recent enough.", map[bool]int64{true: 1}[result.OK])
+	gauge("checked_timestamp_seconds", "When it was checked.", time.Now().Unix())
+	if result.Revision != nil {
+		gauge("taken_timestamp_seconds", "When it was taken.", result.Taken.Unix())
+		gauge("size_bytes", "Its size in the store.", result.Bytes)
+		gauge("revision", "The revision that it holds.", *result.Revision)
+		gauge("keys", "The number of its live keys.", *result.Keys)
+	}
+	return prometheus.WriteToTextfile(file, registry)
+}
