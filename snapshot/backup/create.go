@@ -43,11 +43,15 @@ func (f Form) extension() string { return recognize.Extension(f.Bundle, f.Compre
 
 // Check finds the faults that show without a passphrase or a destination.
 func (f Form) Check() error {
-	if f.NoEncrypt && (f.Encrypt || len(f.Recipients) > 0) {
-		return bad.Errorf("--no-encrypt contradicts --encrypt and --age-recipient; drop one side")
-	}
-	_, err := keys.Recipients(f.Recipients)
+	_, err := f.publicKeys()
 	return err
+}
+
+func (f Form) publicKeys() ([]age.Recipient, error) {
+	if f.NoEncrypt && (f.Encrypt || len(f.Recipients) > 0) {
+		return nil, bad.Errorf("--no-encrypt contradicts --encrypt and --age-recipient; drop one side")
+	}
+	return keys.Recipients(f.Recipients)
 }
 
 // Create checks where and how a backup is to be written, before any data is read. The caller closes the draft.
@@ -55,9 +59,6 @@ func (f Form) Check() error {
 // dest is a store if it is a directory, ends in a slash, or is in S3 and has no ending such as ".db". It is otherwise a file.
 func Create(ctx context.Context, dest string, form Form, options Options) (_ *Draft, err error) {
 	d := &Draft{form: form}
-	if err := form.Check(); err != nil {
-		return nil, err
-	}
 	if d.at, err = newPlace(dest, options); err != nil {
 		return nil, err
 	}
@@ -126,7 +127,7 @@ func errTaken(name string) error {
 
 func (d *Draft) findRecipients() ([]age.Recipient, error) {
 	if !d.form.NeedsPassphrase() {
-		return keys.Recipients(d.form.Recipients)
+		return d.form.publicKeys()
 	}
 	if d.at.passphrase == nil {
 		return nil, bad.Errorf("the backup is to be encrypted, and there is neither a recipient nor a passphrase")
