@@ -60,14 +60,9 @@ func startBed(t *testing.T, minor string, size int, settings ...string) *bed {
 			return exec.Command(binary, "--no-such-flag")
 		}
 		return exec.Command(binary, "--config-file", configFile)
-	})
+	}, settings...)
 	b.must(err)
 	t.Cleanup(b.Close)
-	for _, m := range b.Members {
-		config, err := os.ReadFile(m.ConfigFile())
-		b.must(err)
-		b.must(os.WriteFile(m.ConfigFile(), append(config, strings.Join(settings, "\n")+"\n"...), 0o600))
-	}
 	b.target = recovery.Target{Connector: b, Hosts: []string{"m1"}}
 	b.must(b.Start())
 	b.write("m1", 20)

@@ -1,6 +1,7 @@
 package recovery
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -9,11 +10,14 @@ import (
 	"time"
 
 	"github.com/requorum/requorum/recovery/internal/apply"
+	"github.com/requorum/requorum/recovery/internal/event"
 	"github.com/requorum/requorum/recovery/internal/facts"
 	"github.com/requorum/requorum/recovery/internal/fault"
 	"github.com/requorum/requorum/recovery/internal/journal"
 	"github.com/requorum/requorum/recovery/internal/plan"
+	"github.com/requorum/requorum/recovery/internal/provision"
 	"github.com/requorum/requorum/recovery/internal/survey"
+	"github.com/requorum/requorum/snapshot/backup"
 )
 
 // stalePlan is how long a confirmation may take before the hosts are read again.
@@ -38,12 +42,31 @@ type RecoverOptions struct {
 	Survivor string
 	// SingleNode stops a rebuild at one member.
 	SingleNode bool
+	// Add are further hosts, as [user@]host[:port], that are to become members.
+	Add []string
+	Authority
+	// From names a backup to restore in the place of a survivor's disk, and Backup says how to get at it.
+	From   string
+	Backup backup.Options
 }
 
 // Recover diagnoses the cluster and carries out the least destructive remedy that
 // works, or resumes an interrupted one. The report is filled in on failure too.
 func Recover(ctx context.Context, target Target, options RecoverOptions) (Report, error) {
-	session, err := target.open(ctx, access{lock: !options.DryRun})
+	r := recovering{RecoverOptions: options, observer: target.Observe}
+	var err error
+	if r.provision, err = options.provisioning(); err != nil {
+		return NotStarted(err), err
+	}
+	need := access{lock: !options.DryRun}
+	if options.From != "" {
+		if r.backup, err = openBackup(ctx, target, options.From, options.Backup); err != nil {
+			return NotStarted(err), err
+		}
+		defer r.backup.Close()
+		need.backup, r.provision.Kits = &r.backup.facts, r.backup.kits
+	}
+	session, err := target.open(ctx, need)
 	if err != nil {
 		return NotStarted(err), err
 	}
@@ -61,8 +84,10 @@ func Recover(ctx context.Context, target Target, options RecoverOptions) (Report
 		return report, err
 	}
 	defer session.Close()
-	request := plan.Request{Survivor: options.Survivor, Dead: options.Dead, AcceptDataLoss: options.AcceptDataLoss, SingleNode: options.SingleNode}
-	p, err := makePlan(ctx, session, request)
+	if err := r.visitAdded(ctx, session); err != nil {
+		return NotStarted(err), err
+	}
+	p, err := r.plan(ctx, session)
 	if err != nil {
 		return NotStarted(err), err
 	}
@@ -72,34 +97,71 @@ func Recover(ctx context.Context, target Target, options RecoverOptions) (Report
 		return report, err
 	}
 	if time.Since(asked) > stalePlan {
-		if err := checkStillCurrent(ctx, session, p, request); err != nil {
+		if err := r.checkStillCurrent(ctx, session, p); err != nil {
 			return ended(report, err)
 		}
 	}
+	applying := target.applyOptions(options.AcceptDataLoss)
+	if applying.Provision = r.provision; r.backup != nil {
+		applying.BackupFile = r.backup.file
+	}
+	return carryOut(ctx, session, p, applying, report, OutcomeRecovered)
+}
+
+// recovering is one call of Recover, with the files that its options name.
+type recovering struct {
+	RecoverOptions
+	observer  event.Observer
+	provision provision.Options
+	backup    *restoring
+}
+
+func (r recovering) visitAdded(ctx context.Context, session *survey.Session) error {
+	for _, address := range r.Add {
+		m, err := session.Visit(ctx, address, true)
+		if err != nil {
+			return err
+		}
+		if m.Access != facts.Reached {
+			return fault.Refusal("%s cannot be added: %s", address, m.AccessError)
+		}
+		m.Wanted = true
+	}
+	return nil
+}
+
+func (r recovering) plan(ctx context.Context, session *survey.Session) (*plan.Plan, error) {
+	if r.backup != nil || plan.Diagnose(session.Cluster, r.Survivor).Verdict != Healthy {
+		if err := cmp.Or(session.Inspect(ctx), assessAll(ctx, session, r.provision)); err != nil {
+			return nil, err
+		}
+	}
+	if r.backup != nil {
+		if err := r.backup.compare(ctx, session, r.observer); err != nil {
+			return nil, err
+		}
+	}
+	return plan.Make(session.Cluster, plan.Request{Survivor: r.Survivor, Dead: r.Dead, AcceptDataLoss: r.AcceptDataLoss, SingleNode: r.SingleNode})
+}
+
+// carryOut applies an approved plan, and completes its report.
+func carryOut(ctx context.Context, session *survey.Session, p *plan.Plan, options apply.Options, report Report, success Outcome) (Report, error) {
 	if !p.Resumed {
 		p.Run.Started, p.Run.Operator = time.Now().UTC(), operator()
 		p.Run.ID = p.Run.Started.Format("20060102-150405-") + strings.ToLower(rand.Text()[:4])
 	}
-	err = apply.Recover(ctx, session, p.Run, target.applyOptions(options.AcceptDataLoss))
-	report.RunReport = describeRecovery(p)
+	err := apply.Recover(ctx, session, p.Run, options)
+	report.RunReport = describeRun(p.Run, p.Run.Steps)
 	report.Kept = keptBy(ctx, session, p.Run)
 	if err != nil {
-		return ended(report, err)
+		// Whatever kind of error stopped it, the run has begun, so that it changed nothing cannot be promised.
+		report.Outcome = OutcomeFailed
+		return report, fault.Plain(err)
 	}
-	report.Outcome = OutcomeRecovered
-	if p.Run.Short() {
+	if report.Outcome = success; p.Run.Short() {
 		report.Outcome = OutcomeDegraded
 	}
 	return report, nil
-}
-
-func makePlan(ctx context.Context, session *survey.Session, request plan.Request) (*plan.Plan, error) {
-	if plan.Diagnose(session.Cluster, request.Survivor).Verdict != Healthy {
-		if err := session.Inspect(ctx); err != nil {
-			return nil, err
-		}
-	}
-	return plan.Make(session.Cluster, request)
 }
 
 // approve reports whether to carry the plan out. If not, it has settled the report's outcome.
@@ -132,11 +194,11 @@ func (c Consent) approve(p *plan.Plan, report *Report) (goOn bool, err error) {
 }
 
 // checkStillCurrent refuses a plan that the cluster outgrew while the operator was reading it.
-func checkStillCurrent(ctx context.Context, session *survey.Session, approved *plan.Plan, request plan.Request) error {
+func (r recovering) checkStillCurrent(ctx context.Context, session *survey.Session, approved *plan.Plan) error {
 	if err := session.Refresh(ctx); err != nil {
 		return err
 	}
-	fresh, err := makePlan(ctx, session, request)
+	fresh, err := r.plan(ctx, session)
 	if err != nil {
 		return err
 	}

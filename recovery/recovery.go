@@ -16,6 +16,7 @@ import (
 	"github.com/requorum/requorum/recovery/internal/apply"
 	"github.com/requorum/requorum/recovery/internal/clients"
 	"github.com/requorum/requorum/recovery/internal/event"
+	"github.com/requorum/requorum/recovery/internal/facts"
 	"github.com/requorum/requorum/recovery/internal/fault"
 	"github.com/requorum/requorum/recovery/internal/inventory"
 	"github.com/requorum/requorum/recovery/internal/survey"
@@ -66,10 +67,13 @@ type Target struct {
 }
 
 // access says what a command needs of the hosts.
-type access struct{ lock, pastHosts bool }
+type access struct {
+	lock, pastHosts bool
+	backup          *facts.Backup
+}
 
 func (t Target) open(ctx context.Context, need access) (*survey.Session, error) {
-	options := survey.Options{Connector: t.Connector, Observe: t.Observe, PastHosts: need.pastHosts, Patience: t.patience()}
+	options := survey.Options{Connector: t.Connector, Observe: t.Observe, PastHosts: need.pastHosts, Backup: need.backup, Patience: t.patience()}
 	if need.lock {
 		options.LockFor = operator()
 	}
@@ -136,7 +140,7 @@ func (t Target) credentials() (survey.Credentials, error) {
 func (t Target) patience() time.Duration { return cmp.Or(t.Timeout, DefaultTimeout) }
 
 func (t Target) applyOptions(acceptDataLoss bool) apply.Options {
-	return apply.Options{Patience: t.patience(), Observe: t.Observe, AcceptDataLoss: acceptDataLoss}
+	return apply.Options{Patience: t.patience(), Observe: t.Observe, AcceptDataLoss: acceptDataLoss, Operator: operator()}
 }
 
 func operator() string {

@@ -18,7 +18,9 @@ type Outcome string
 
 // The outcomes.
 const (
-	OutcomeRecovered   Outcome = "recovered"
+	OutcomeRecovered Outcome = "recovered"
+	// OutcomeDone ends a change of one member.
+	OutcomeDone        Outcome = "done"
 	OutcomeUndone      Outcome = "undone"
 	OutcomeNothingToDo Outcome = "nothing-to-do"
 	// OutcomePlanned ends a dry run whose plan could be carried out.
@@ -48,15 +50,17 @@ type RunReport struct {
 	Run string `json:"run,omitempty"`
 	// State is unfinished, finished, aborted, undoing or undone, and empty until the run has begun.
 	State string `json:"state,omitempty"`
-	// Remedy is none, replace, start or rebuild.
+	// Remedy is none, replace, start, rebuild, restore, undo, member-add, member-replace or member-remove.
 	Remedy       string  `json:"remedy"`
 	Survivor     string  `json:"survivor,omitempty"`
 	Steps        []Step  `json:"steps"`
 	Verification []Check `json:"verification"`
 	// Losses describe the data that the run knowingly stops serving.
-	Losses   []string  `json:"losses"`
-	Warnings []string  `json:"warnings"`
-	Restored *Restored `json:"restored,omitempty"`
+	Losses   []string `json:"losses"`
+	Warnings []string `json:"warnings"`
+	// Backup is set when the remedy is restore.
+	Backup   *RestoredBackup `json:"backup,omitempty"`
+	Restored *Restored       `json:"restored,omitempty"`
 	// Missing are the hosts that should be members and are not.
 	Missing []Missing `json:"missing"`
 	Kept    []Kept    `json:"kept"`
@@ -93,10 +97,20 @@ type Restored struct {
 	Snapshot string `json:"snapshot,omitempty"`
 }
 
+// RestoredBackup says which backup a run restores.
+type RestoredBackup struct {
+	Name     string    `json:"name"`
+	Taken    time.Time `json:"taken,omitzero"`
+	Revision int64     `json:"revision"`
+	Keys     int64     `json:"keys"`
+}
+
 // Missing is a host that is not a member, and why.
 type Missing struct {
 	Name   string `json:"name"`
 	Reason string `json:"reason"`
+	// JoinCommand, run on a blank kubeadm host, makes it a member.
+	JoinCommand []string `json:"joinCommand,omitempty"`
 }
 
 // Kept is the data that a run has set aside on one host.
@@ -126,8 +140,11 @@ func describeRun(run *journal.Run, steps []journal.Step) RunReport {
 	}
 	for _, host := range run.Hosts {
 		if host.Missing() {
-			report.Missing = append(report.Missing, Missing{Name: host.Name, Reason: host.LeftOut})
+			report.Missing = append(report.Missing, Missing{Name: host.Name, Reason: host.LeftOut, JoinCommand: host.JoinCommand})
 		}
+	}
+	if run.Backup != nil {
+		report.Remedy, report.Backup = "restore", new(RestoredBackup(*run.Backup))
 	}
 	if r := run.Restored; r != nil {
 		report.Restored = &Restored{
@@ -162,15 +179,13 @@ func ended(report Report, err error) (Report, error) {
 func keptBy(ctx context.Context, session *survey.Session, run *journal.Run) []Kept {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
 	defer cancel()
-	kept := make([]Kept, len(run.Hosts))
-	_ = parallel.Each(run.Hosts, func(h journal.Host) error {
+	kept, _ := parallel.Map(run.Hosts, func(h journal.Host) (Kept, error) {
 		host := session.Host(session.Cluster.Of(h))
 		if host == nil {
-			return nil
+			return Kept{}, nil
 		}
 		data, err := host.Kept(ctx, run.ID)
-		kept[slices.IndexFunc(run.Hosts, func(other journal.Host) bool { return other.Name == h.Name })] = Kept{Name: h.Name, Paths: data.Paths, Bytes: data.Bytes}
-		return err
+		return Kept{Name: h.Name, Paths: data.Paths, Bytes: data.Bytes}, err
 	})
 	return slices.DeleteFunc(kept, func(k Kept) bool { return len(k.Paths) == 0 })
 }

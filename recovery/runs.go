@@ -1,6 +1,7 @@
 package recovery
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -71,7 +72,7 @@ func CleanRuns(ctx context.Context, target Target, options CleanOptions) ([]Past
 		return past, fault.Refusal("%w", err)
 	}
 	for _, run := range runs {
-		if run == session.Cluster.Runs.Unfinished() {
+		if run == session.Cluster.Runs.Unfinished() || run.Remedy.OfMember() && run.State == journal.Running {
 			run.State = journal.Aborted
 		}
 		if err := apply.Clean(ctx, session, run); err != nil {
@@ -89,12 +90,16 @@ func selectRuns(session *survey.Session, ids []string) ([]*journal.Run, error) {
 	if len(c.Obstacles) > 0 {
 		return nil, errors.New(c.Obstacles[0])
 	}
+	runs := slices.Concat(c.Runs, c.Changes)
+	slices.SortStableFunc(runs, func(a, b *journal.Run) int {
+		return cmp.Or(cmp.Compare(a.Number, b.Number), a.Started.Compare(b.Started))
+	})
 	for _, id := range ids {
-		if !slices.ContainsFunc(c.Runs, func(run *journal.Run) bool { return run.ID == id }) {
+		if !slices.ContainsFunc(runs, func(run *journal.Run) bool { return run.ID == id }) {
 			return nil, fault.Usage("these hosts know of no run %q; \"requorum runs list\" shows their runs", id)
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(c.Runs), func(run *journal.Run) bool { return len(ids) > 0 && !slices.Contains(ids, run.ID) }), nil
+	return slices.DeleteFunc(runs, func(run *journal.Run) bool { return len(ids) > 0 && !slices.Contains(ids, run.ID) }), nil
 }
 
 func describePast(ctx context.Context, session *survey.Session, runs []*journal.Run) []PastRun {

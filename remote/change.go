@@ -1,9 +1,13 @@
 package remote
 
 import (
+	"bytes"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io"
+	"os"
 	"time"
 
 	"github.com/requorum/requorum/manifests"
@@ -42,6 +46,36 @@ func (h *Host) WriteJournal(ctx context.Context, run string, content []byte) err
 // it by lock and port. It notes how it found them, so it must come before the methods below.
 func (h *Host) Fence(ctx context.Context, run string, controlPlane bool) error {
 	return call(ctx, h, agent.Fence, agent.FenceRequest{Run: run, Selector: h.selector, ControlPlane: controlPlane})
+}
+
+// StageBackup copies a database file to the host, checks the copy, and returns its path there. It may come before Fence.
+func (h *Host) StageBackup(ctx context.Context, run, path string, progress Progress) (string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return "", err
+	}
+	hash, sent := sha256.New(), &counter{total: info.Size(), progress: progress}
+	staged, err := agent.StageBackup.Upload(ctx, h.client, agent.StageRequest{Run: run, Selector: h.selector, Bytes: info.Size()}, io.TeeReader(file, io.MultiWriter(hash, sent)))
+	if err == nil && !bytes.Equal(staged.Hash, hash.Sum(nil)) {
+		err = errors.New("the backup changed on its way to the host; run the command again")
+	}
+	return staged.Path, err
+}
+
+type counter struct {
+	done, total int64
+	progress    Progress
+}
+
+func (c *counter) Write(p []byte) (int, error) {
+	c.done += int64(len(p))
+	c.progress(c.done, c.total)
+	return len(p), nil
 }
 
 // Restore replays the host's data into a new one-member cluster, staged beside it. Progress counts bytes.

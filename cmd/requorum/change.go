@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/requorum/requorum/cmd/requorum/internal/console"
@@ -15,7 +16,7 @@ type changeDocument struct {
 	Error string `json:"error,omitempty"`
 }
 
-// change is what recover and undo share: plan, question, report, and the ways on.
+// change is what recover, undo and the member commands share: plan, question, report, and the ways on.
 func (p *program) change(c *cli.Context, work func(recovery.Target, recovery.Consent) (recovery.Report, error)) error {
 	report, shown := recovery.Report{}, false
 	consent := recovery.Consent{
@@ -55,20 +56,18 @@ func (p *program) conclude(c *cli.Context, report recovery.Report, err error) (n
 	case recovery.OutcomeRecovered:
 		showResult(p.out, report.RunReport)
 		p.out.Heading(console.Good, "Recovered and verified.")
-		if len(report.Missing) > 0 {
-			next = append(commandFor(c, "recover"), "--host", strings.Join(missingHosts(report), ","))
-			p.out.Text("To add the other hosts later:")
-			p.out.Command(next)
-		}
+		next = p.showHowToAdd(c, report)
+	case recovery.OutcomeDone:
+		showResult(p.out, report.RunReport)
+		p.out.Heading(console.Good, "Done and verified.")
 	case recovery.OutcomeUndone:
 		showResult(p.out, report.RunReport)
 		p.out.Heading(console.Good, "Undone. The hosts are as they were before run "+report.Run+".")
 	case recovery.OutcomeDegraded:
-		p.exit, next = exitDegraded, commandFor(c, "recover")
+		p.exit = exitDegraded
 		showResult(p.out, report.RunReport)
 		p.out.Heading(console.Caution, "Serving, but members are missing.")
-		p.out.Text("When a missing host is reachable and has its etcd configuration, this adds it:")
-		p.out.Command(next)
+		next = p.showHowToAdd(c, report)
 	case recovery.OutcomeRefused:
 		p.explained = len(report.Problems) > 0
 		showList(p.errOut, console.Bad, "Refused. Nothing was changed.", report.Problems)
@@ -78,17 +77,28 @@ func (p *program) conclude(c *cli.Context, report recovery.Report, err error) (n
 	return next
 }
 
-func missingHosts(report recovery.Report) (hosts []string) {
+// showHowToAdd gives a command for each missing host, and returns the first that is for this machine.
+func (p *program) showHowToAdd(c *cli.Context, report recovery.Report) (next []string) {
 	for _, missing := range report.Missing {
-		host := missing.Name
+		command, host := commandFor(c, "guard", "scale"), missing.Name
 		for _, m := range report.Before.Members {
 			if m.Name == missing.Name && m.Host != "" {
 				host = m.Host
 			}
 		}
-		hosts = append(hosts, host)
+		if missing.JoinCommand != nil {
+			p.out.Text("Within two hours, run this on " + host + ":")
+			p.out.Command(missing.JoinCommand)
+			p.out.Text("Then, if the cluster has a quorum guard:")
+		} else {
+			command = append(commandFor(c, "member", "add", host), givenAgain(c, "ca-cert", "ca-key")...)
+			p.out.Text("To add " + missing.Name + ", once it or a blank replacement can be reached:")
+		}
+		if p.out.Command(command); next == nil {
+			next = command
+		}
 	}
-	return hosts
+	return next
 }
 
 func (p *program) showWaysOn(c *cli.Context, report recovery.Report, err error) []string {
@@ -103,7 +113,12 @@ func (p *program) showWaysOn(c *cli.Context, report recovery.Report, err error) 
 		p.errOut.Heading(console.Bad, "Failed.")
 		p.errOut.Item(console.Plain, "  ", err.Error())
 	}
-	again := append(commandFor(c, c.Command.Name), repeatedChoices(c)...)
+	again := append(commandFor(c, slices.Concat(strings.Fields(c.Command.HelpName)[1:], c.Args().Slice())...), repeatedChoices(c)...)
+	if strings.HasPrefix(report.Remedy, "member-") {
+		p.errOut.Heading(console.Plain, "To try again, from any machine:")
+		p.errOut.Command(again)
+		return again
+	}
 	if report.State == "aborted" {
 		p.errOut.Heading(console.Plain, "No data was moved, and the hosts are as they were. To plan again:")
 		p.errOut.Command(again)
@@ -111,7 +126,7 @@ func (p *program) showWaysOn(c *cli.Context, report recovery.Report, err error) 
 	}
 	p.errOut.Heading(console.Plain, "To resume, from any machine:")
 	p.errOut.Command(again)
-	if report.Remedy == "rebuild" {
+	if report.Remedy == "rebuild" || report.Remedy == "restore" {
 		p.errOut.Heading(console.Plain, "To go back:")
 		p.errOut.Command(commandFor(c, "undo"))
 	}
@@ -119,19 +134,28 @@ func (p *program) showWaysOn(c *cli.Context, report recovery.Report, err error) 
 }
 
 // repeatedChoices are the operator's own decisions, which a second attempt needs again.
-func repeatedChoices(c *cli.Context) (words []string) {
-	if dead := commaList(c, "dead"); dead != nil {
-		words = append(words, "--dead", strings.Join(dead, ","))
+func repeatedChoices(c *cli.Context) []string {
+	var names []string
+	for _, flag := range c.Command.Flags {
+		name := flag.Names()[0]
+		if !slices.Contains([]string{"yes", jsonFlag}, name) && (givenFlag{spelling: name}).among(targetFlags()) == nil {
+			names = append(names, name)
+		}
 	}
-	if survivor := c.String("survivor"); survivor != "" {
-		words = append(words, "--survivor", survivor)
-	}
-	if c.IsSet("timeout") {
-		words = append(words, "--timeout", c.Duration("timeout").String())
-	}
-	for _, name := range []string{"accept-data-loss", "single-node"} {
-		if c.Bool(name) {
-			words = append(words, "--"+name)
+	return givenAgain(c, names...)
+}
+
+// givenAgain spells out those of these flags that were given.
+func givenAgain(c *cli.Context, names ...string) (words []string) {
+	for _, name := range names {
+		switch flag := (givenFlag{spelling: name}).among(c.Command.Flags); {
+		case flag == nil || !c.IsSet(name):
+		case isSwitch(flag):
+			if c.Bool(name) {
+				words = append(words, "--"+name)
+			}
+		default:
+			words = append(words, spellOut(c, flag)...)
 		}
 	}
 	return words

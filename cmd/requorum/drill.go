@@ -21,27 +21,41 @@ func (p *program) drillCommand() *cli.Command {
 		Usage: "break and recover a throwaway cluster on this machine",
 		Description: "Starts three real etcd servers on loopback, kills them under load, destroys " +
 			"two disks, recovers, and checks every acknowledged write. It needs no root " +
-			"and nothing installed, and touches only a temporary directory.",
-		Flags:  []cli.Flag{outputFlag(), timeoutFlag()},
+			"and nothing installed, and touches only a temporary directory. With --from it proves a backup.",
+		Flags: append([]cli.Flag{
+			&cli.StringFlag{Name: "from", Usage: "load the cluster from this `BACKUP`, and compare every key of it afterwards"},
+			&cli.StringFlag{Name: "user", Usage: "a `USER` with the root role, if etcd's auth is on in the backup; the password is asked for, or read from " + etcdPasswordVariable},
+			outputFlag(), timeoutFlag(),
+		}, backupFlags()...),
 		Before: noArguments,
 		Action: p.drill,
 	}
 }
 
-func (p *program) drill(c *cli.Context) error {
-	p.errOut.Text("This is a drill, on a throwaway cluster in a temporary directory.")
-	p.errOut.Text("")
-	report, err := drill.Run(c.Context, drill.Options{
-		Timeout: c.Duration("timeout"), Observe: p.progress.Observe,
+func (p *program) drill(c *cli.Context) (err error) {
+	options := drill.Options{
+		From: c.String("from"), Timeout: c.Duration("timeout"), Observe: p.progress.Observe,
 		ShowPlan: func(plan recovery.Report) {
 			showPlan(p.out, plan)
 			p.out.Text("")
 		},
-	})
+	}
+	if options.Backup, err = p.backupOptions(c); err != nil {
+		return err
+	}
+	if options.User, options.Password, err = p.etcdLogin(c); err != nil {
+		return err
+	}
+	p.errOut.Text("This is a drill, on a throwaway cluster in a temporary directory.")
+	p.errOut.Text("")
+	report, err := drill.Run(c.Context, options)
 	if err == nil {
 		result := report.Recovery.RunReport
 		result.Kept = nil // it has gone with the temporary directory
 		showResult(p.out, result)
+		if b := report.Backup; b != nil {
+			p.out.Heading(console.Good, fmt.Sprintf("The backup %s restored in %.1fs, with all %s keys.", describeBackup(b.RestoredBackup), b.RestoreSeconds, humanize.Comma(b.Keys)))
+		}
 		p.out.Heading(console.Good, fmt.Sprintf("The drill passed: recovered in %.1fs, with all %s acknowledged writes.", report.RecoverySeconds, humanize.Comma(int64(report.Acknowledged))))
 	}
 	writeJSON(p, drillDocument{report, errorText(err)})

@@ -119,20 +119,26 @@ func (p *program) etcdLogin(c *cli.Context) (user, password string, err error) {
 func commandFor(c *cli.Context, args ...string) []string {
 	words := append([]string{os.Args[0]}, args...) // in an outage it is often ./requorum, and not on the PATH
 	for _, flag := range targetFlags() {
-		name := flag.Names()[0]
-		values := c.StringSlice(name)
-		if _, isList := flag.(*cli.StringSliceFlag); !isList && c.IsSet(name) {
-			values = []string{c.String(name)}
+		words = append(words, spellOut(c, flag)...)
+	}
+	return words
+}
+
+// spellOut repeats a flag that takes a value, as often as it was given.
+func spellOut(c *cli.Context, flag cli.Flag) (words []string) {
+	name := flag.Names()[0]
+	values := c.StringSlice(name)
+	if _, isList := flag.(*cli.StringSliceFlag); !isList && c.IsSet(name) {
+		values = []string{c.String(name)}
+	}
+	for _, value := range values {
+		if name == "user" {
+			value, _, _ = strings.Cut(value, ":")
 		}
-		for _, value := range values {
-			if name == "user" {
-				value, _, _ = strings.Cut(value, ":")
-			}
-			if isFlag(value) {
-				words = append(words, "--"+name+"="+value)
-			} else {
-				words = append(words, "--"+name, value)
-			}
+		if isFlag(value) {
+			words = append(words, "--"+name+"="+value)
+		} else {
+			words = append(words, "--"+name, value)
 		}
 	}
 	return words

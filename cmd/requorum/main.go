@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 	"time"
 
@@ -123,7 +124,7 @@ func (p *program) run(ctx context.Context, args []string) (err error) {
 		p.out = p.errOut
 	}
 	if args, err = in.normalized(); err != nil {
-		if in.command.Name == "recover" || in.command.Name == "undo" {
+		if len(in.path) > 1 && slices.Contains([]string{"recover", "undo", "member"}, in.path[1]) {
 			writeJSON(p, changeDocument{Report: recovery.NotStarted(err), Error: err.Error()})
 		}
 		return err

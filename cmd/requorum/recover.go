@@ -1,6 +1,8 @@
 package main
 
 import (
+	"slices"
+
 	"github.com/requorum/requorum/recovery"
 	"github.com/urfave/cli/v2"
 )
@@ -12,14 +14,23 @@ func (p *program) recoverCommand() *cli.Command {
 		Description: "Picks the least destructive remedy that works: replace a broken minority, " +
 			"start a stopped majority, or rebuild from the best survivor. Old data is set " +
 			"aside, never deleted. Running it again resumes; \"requorum undo\" goes back.",
-		Flags: changeFlags(append(consentFlags(),
+		Flags: changeFlags(slices.Concat(consentFlags(), []cli.Flag{
 			&cli.StringFlag{Name: "survivor", Usage: "rebuild from the disk of member `NAME`; by default, from the one with the newest log"},
+			&cli.StringFlag{Name: "from", Usage: "restore this `BACKUP` instead: a file, a directory, or s3://bucket/prefix"},
+			&cli.StringSliceFlag{Name: "add", Usage: "new `HOSTS` to make members too"},
 			switchFlag("single-node", "rebuild a cluster of one member, and add no others"),
-		)...),
+		}, authorityFlags(), backupFlags())...),
 		Before: noArguments,
 		Action: func(c *cli.Context) error {
-			return p.change(c, func(target recovery.Target, consent recovery.Consent) (recovery.Report, error) {
-				return recovery.Recover(c.Context, target, recovery.RecoverOptions{Consent: consent, Survivor: c.String("survivor"), SingleNode: c.Bool("single-node")})
+			return p.change(c, func(target recovery.Target, consent recovery.Consent) (_ recovery.Report, err error) {
+				options := recovery.RecoverOptions{
+					Consent: consent, Authority: authority(c),
+					Survivor: c.String("survivor"), SingleNode: c.Bool("single-node"), Add: commaList(c, "add"), From: c.String("from"),
+				}
+				if options.Backup, err = p.backupOptions(c); err != nil {
+					return recovery.Report{}, err
+				}
+				return recovery.Recover(c.Context, target, options)
 			})
 		},
 	}

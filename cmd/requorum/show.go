@@ -66,7 +66,14 @@ func showPlan(page *console.Page, report recovery.Report) {
 		"start":   "start the stopped majority, with no restore",
 		"replace": "replace the broken members, with no restore",
 		"undo":    "undo run " + report.Run,
+
+		"member-add":     "add a member",
+		"member-replace": "replace a member",
+		"member-remove":  "remove a member",
 	}[report.Remedy]
+	if b := report.Backup; b != nil {
+		title = "restore " + describeBackup(*b) + ", starting on " + report.Survivor + " (*)"
+	}
 	if report.Resumed {
 		title += "; resuming run " + report.Run
 	}
@@ -82,7 +89,10 @@ func showPlan(page *console.Page, report recovery.Report) {
 }
 
 func showResult(page *console.Page, run recovery.RunReport) {
-	if r := run.Restored; r != nil {
+	if r := run.Restored; r != nil && run.Backup != nil {
+		page.Heading(console.Plain, "Restored from "+describeBackup(*run.Backup))
+		page.Item(console.Plain, "  ", fmt.Sprintf("Keys: %s. The revision went from %d to %d, so every watcher must list again.", humanize.Comma(r.Keys), r.SourceRevision, r.Revision))
+	} else if r != nil {
 		page.Heading(console.Plain, "Restored from "+run.Survivor)
 		page.Item(console.Plain, "  ", fmt.Sprintf("Keys: %s. Entries that only its log had: %s (%s past its commit index).\nThe revision went from %d to %d, so every watcher must list again.",
 			humanize.Comma(r.Keys), humanize.Comma(int64(r.EntriesReplayed)), humanize.Comma(int64(r.EntriesUncommitted)), r.SourceRevision, r.Revision))
@@ -97,6 +107,13 @@ func showResult(page *console.Page, run recovery.RunReport) {
 	showKept(page, run.Kept)
 	showList(page, console.Caution, "Missing", missing(run))
 	showList(page, console.Caution, "Warnings", run.Warnings)
+}
+
+func describeBackup(b recovery.RestoredBackup) string {
+	if b.Taken.IsZero() {
+		return b.Name
+	}
+	return b.Name + ", of " + b.Taken.UTC().Format("2006-01-02 15:04 UTC")
 }
 
 func showKept(page *console.Page, kept []recovery.Kept) {

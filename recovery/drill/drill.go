@@ -14,6 +14,7 @@ import (
 	"github.com/requorum/requorum/recovery/internal/event"
 	"github.com/requorum/requorum/recovery/internal/sandbox"
 	"github.com/requorum/requorum/snapshot"
+	"github.com/requorum/requorum/snapshot/backup"
 )
 
 const members = 3
@@ -23,6 +24,11 @@ type Options struct {
 	// Timeout is how long any one wait may go without progress.
 	Timeout time.Duration
 	Observe func(recovery.Event)
+	// From names a backup to load the cluster from, and Backup says how to get at it.
+	From   string
+	Backup backup.Options
+	// User and Password are those of an administrator, for a backup in which etcd's auth is on.
+	User, Password string
 	// ShowPlan is given the recovery's plan before it is carried out.
 	ShowPlan func(recovery.Report)
 }
@@ -36,13 +42,16 @@ type Report struct {
 	// RecoverySeconds is how long the recovery took, from its survey to its last check.
 	RecoverySeconds float64          `json:"recoverySeconds"`
 	Recovery        *recovery.Report `json:"recovery,omitempty"`
+	// Backup is set for a drill that was given one.
+	Backup *BackupReport `json:"backup,omitempty"`
 }
 
 type drill struct {
 	Options
 	cluster  *sandbox.Cluster
-	workload workload
+	workload *workload
 	report   Report
+	original *original
 }
 
 // Run carries out a drill in a temporary directory, and leaves no file or process behind. See ServerCommand.
@@ -51,7 +60,7 @@ func Run(ctx context.Context, options Options) (_ Report, err error) {
 	if err != nil {
 		return Report{}, err
 	}
-	dir, err := os.MkdirTemp("", "requorum-drill-")
+	dir, err := os.MkdirTemp(options.Backup.TempDir, "requorum-drill-")
 	if err == nil {
 		dir, err = filepath.Abs(dir)
 	}
@@ -59,9 +68,9 @@ func Run(ctx context.Context, options Options) (_ Report, err error) {
 		return Report{}, fmt.Errorf("%w; point TMPDIR at a directory with 1 GB free", err)
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
-	d := &drill{Options: options, workload: workload{acknowledged: map[string]write{}, enough: make(chan struct{})}}
+	d := &drill{Options: options, workload: newWorkload(options.User, options.Password)}
 	d.Timeout = cmp.Or(d.Timeout, recovery.DefaultTimeout)
-	if d.cluster, err = sandbox.New(dir, members, launcher(executable)); err != nil {
+	if d.cluster, err = sandbox.New(dir, members, launcher(executable), "quota-backend-bytes: -1"); err != nil {
 		return Report{}, err
 	}
 	defer d.cluster.Close()
@@ -74,6 +83,11 @@ func Run(ctx context.Context, options Options) (_ Report, err error) {
 
 func (d *drill) run(ctx context.Context) error {
 	observer := event.Observer(d.Observe)
+	if d.From != "" {
+		if err := d.restore(ctx); err != nil {
+			return err
+		}
+	}
 	if _, err := observer.Step("load", "start three etcd servers and kill them under load", func() error { return d.killUnderLoad(ctx) }); err != nil {
 		return err
 	}
@@ -84,7 +98,10 @@ func (d *drill) run(ctx context.Context) error {
 		return err
 	}
 	_, err := observer.Step("audit", "look for every acknowledged write on every member", func() error { return d.audit(ctx) })
-	return err
+	if err != nil || d.original == nil {
+		return err
+	}
+	return d.compare(ctx, "compare:recovered", d.report.Recovery.Restored.Revision)
 }
 
 func (d *drill) killUnderLoad(ctx context.Context) error {
@@ -146,19 +163,26 @@ func (d *drill) destroyTwoDisks(ctx context.Context) error {
 
 func (d *drill) recover(ctx context.Context) error {
 	began := time.Now()
-	target := recovery.Target{Connector: d.cluster, Hosts: []string{d.cluster.Members[0].Name}, Timeout: d.Timeout, Observe: d.Observe}
-	report, err := recovery.Recover(ctx, target, recovery.RecoverOptions{Consent: recovery.Consent{Confirm: func(plan recovery.Report) error {
+	report, err := recovery.Recover(ctx, d.target(), recovery.RecoverOptions{Consent: recovery.Consent{Confirm: func(plan recovery.Report) error {
 		if d.ShowPlan != nil {
 			d.ShowPlan(plan)
 		}
 		return nil
 	}}})
 	d.report.Recovery, d.report.RecoverySeconds = &report, time.Since(began).Round(time.Millisecond).Seconds()
-	if report.Outcome != recovery.OutcomeRecovered {
-		// Whatever the recovery's reason, the drill has failed, so its kind of error is not passed on.
-		return fmt.Errorf("the recovery ended as %s: %v", report.Outcome, cmp.Or(err, fmt.Errorf("%v", report.Missing))) //nolint:errorlint
+	return requireRecovered("recovery", report, err)
+}
+
+func (d *drill) target() recovery.Target {
+	return recovery.Target{Connector: d.cluster, Hosts: []string{d.cluster.Members[0].Name}, Timeout: d.Timeout, Observe: d.Observe, User: d.User, Password: d.Password}
+}
+
+// requireRecovered does not pass on the kind of error: whatever the reason, the drill has failed.
+func requireRecovered(what string, report recovery.Report, err error) error {
+	if report.Outcome == recovery.OutcomeRecovered {
+		return nil
 	}
-	return nil
+	return fmt.Errorf("the %s ended as %s: %v", what, report.Outcome, cmp.Or(err, fmt.Errorf("%v", report.Missing))) //nolint:errorlint
 }
 
 func (d *drill) audit(ctx context.Context) error {

@@ -14,7 +14,6 @@ import (
 )
 
 const (
-	keyPrefix        = "/drill/"
 	writersPerMember = 4
 	writesWanted     = 1000
 )
@@ -26,19 +25,29 @@ type write struct {
 
 // workload is a client's own record of what etcd acknowledged. It is the oracle, so it shares no code with the recovery.
 type workload struct {
+	// prefix is random, so that no backup has a key under it.
+	prefix, user, password string
+
 	mu           sync.Mutex
 	acknowledged map[string]write
 	enough       chan struct{}
 	writers      sync.WaitGroup
 }
 
-func connect(m *sandbox.Member) (*clientv3.Client, error) {
-	return clientv3.New(clientv3.Config{Endpoints: []string{m.ClientURL}, Logger: zap.NewNop(), DialOptions: []grpc.DialOption{grpc.WithNoProxy()}})
+func newWorkload(user, password string) *workload {
+	return &workload{prefix: "/drill-" + rand.Text() + "/", user: user, password: password, acknowledged: map[string]write{}, enough: make(chan struct{})}
+}
+
+func (w *workload) connect(ctx context.Context, m *sandbox.Member) (*clientv3.Client, error) {
+	return clientv3.New(clientv3.Config{
+		Context: ctx, Endpoints: []string{m.ClientURL}, Username: w.user, Password: w.password,
+		Logger: zap.NewNop(), DialOptions: []grpc.DialOption{grpc.WithNoProxy()},
+	})
 }
 
 // writeTo keeps writing through one member until ctx ends.
 func (w *workload) writeTo(ctx context.Context, m *sandbox.Member) error {
-	client, err := connect(m)
+	client, err := w.connect(ctx, m)
 	if err != nil {
 		return err
 	}
@@ -46,7 +55,7 @@ func (w *workload) writeTo(ctx context.Context, m *sandbox.Member) error {
 	for writer := range writersPerMember {
 		w.writers.Go(func() {
 			for n := 0; ctx.Err() == nil; n++ {
-				key, value := fmt.Sprintf("%s%s/%d/%d", keyPrefix, m.Name, writer, n), rand.Text()
+				key, value := fmt.Sprintf("%s%s/%d/%d", w.prefix, m.Name, writer, n), rand.Text()
 				if resp, err := client.Put(ctx, key, value); err == nil {
 					w.record(key, write{value, resp.Header.Revision})
 				} else {
@@ -68,12 +77,12 @@ func (w *workload) record(key string, acknowledged write) {
 
 // missingFrom counts the acknowledged writes that a member lacks, or has with another value or revision.
 func (w *workload) missingFrom(ctx context.Context, m *sandbox.Member) (int, error) {
-	client, err := connect(m)
+	client, err := w.connect(ctx, m)
 	if err != nil {
 		return 0, err
 	}
 	defer client.Close()
-	resp, err := client.Get(ctx, keyPrefix, clientv3.WithPrefix())
+	resp, err := client.Get(ctx, w.prefix, clientv3.WithPrefix())
 	if err != nil {
 		return 0, fmt.Errorf("read the keys from %s: %w", m.Name, err)
 	}

@@ -7,12 +7,15 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/requorum/requorum/recovery/internal/event"
 	"github.com/requorum/requorum/recovery/internal/gate"
 	"github.com/requorum/requorum/recovery/internal/journal"
+	"github.com/requorum/requorum/recovery/internal/provision"
 	"github.com/requorum/requorum/recovery/internal/survey"
+	"github.com/requorum/requorum/snapshot"
 )
 
 // Options are the same for a recovery and an undo.
@@ -22,6 +25,12 @@ type Options struct {
 	Observe  event.Observer
 	// AcceptDataLoss lets a restore work around damage that only it finds, and an undo set aside writes made since its plan.
 	AcceptDataLoss bool
+	// Operator is in whose name further hosts are locked.
+	Operator string
+	// Provision is what hosts are given their configuration and certificates from.
+	Provision provision.Options
+	// BackupFile is the database to restore, on this machine.
+	BackupFile string
 }
 
 // applier is one process's work on one run.
@@ -32,12 +41,17 @@ type applier struct {
 	// step is the ID of the step in hand.
 	step string
 	turn *gate.Turn
+	// unpublish stops publishing the turn, and published says that there may be one to withdraw.
+	unpublish func()
+	published atomic.Bool
+	// selfStarted is the entry of a joiner that has started itself.
+	selfStarted snapshot.Member
 }
 
 // Recover runs the steps that are still pending, and updates run as it goes.
 func Recover(ctx context.Context, session *survey.Session, run *journal.Run, options Options) error {
 	a := &applier{Options: options, session: session, run: run}
-	defer a.dropTurn()
+	defer a.leaveGate(ctx)
 	run.UndoSteps = nil // an undo that had moved nothing yet is called off
 	if err := a.save(ctx); err != nil {
 		return err
@@ -45,13 +59,13 @@ func Recover(ctx context.Context, session *survey.Session, run *journal.Run, opt
 	if err := a.revive(ctx); err != nil {
 		return err
 	}
-	for i := range run.Steps {
-		step := &run.Steps[i]
-		if step.Status != journal.Pending {
-			continue
+	for run.State == journal.Running {
+		i := slices.IndexFunc(run.Steps, journal.Step.IsPending)
+		if i < 0 {
+			return errors.New("the journal has no step left to prove its success")
 		}
-		if err := a.perform(ctx, step); err != nil {
-			if err = a.afterFailure(ctx, step, err); err != nil {
+		if err := a.perform(ctx, &run.Steps[i]); err != nil {
+			if err = a.afterFailure(ctx, &run.Steps[i], err); err != nil {
 				return err
 			}
 		}
@@ -82,7 +96,16 @@ func (a *applier) perform(ctx context.Context, step *journal.Step) error {
 
 func (a *applier) act(ctx context.Context, step journal.Step) error {
 	actions := map[journal.Action]func(context.Context, journal.Step) error{
+		journal.Provide:      a.provide,
+		journal.Stage:        a.stage,
 		journal.Fence:        a.fence,
+		journal.Retire:       a.fence,
+		journal.Override:     a.override,
+		journal.Redeploy:     a.redeploy,
+		journal.OverrideBack: a.overrideBack,
+		journal.GuardFollow:  a.guardFollow,
+		journal.Endpoints:    a.syncEndpoints,
+		journal.JoinCommand:  a.prepareJoin,
 		journal.Rank:         a.rank,
 		journal.Restore:      a.restore,
 		journal.Restart:      a.restart,
@@ -115,7 +138,24 @@ func (a *applier) afterFailure(ctx context.Context, step *journal.Step, failure 
 		return failure
 	}
 	joining := step.Member != "" && a.run.Host(step.Member).Role == journal.Joiner
+	var admitted outOfTurn
 	switch {
+	case errors.As(failure, &admitted):
+		a.run.JoinFirst(string(admitted))
+		return nil
+	case a.run.Remedy.OfMember():
+		return a.giveUp(ctx, *step, failure)
+	case step.Action == journal.Stage && len(a.run.Names(func(h journal.Host) bool { return h.Provided })) == 0:
+		a.run.State, a.run.Ended = journal.Aborted, time.Now().UTC()
+		return errors.Join(failure, a.save(ctx))
+	case step.Action == journal.Provide && joining:
+		a.run.LeaveOut(step.Member, "it could not be configured at "+failure.Error())
+		if a.member(step.Member).Etcd() == nil {
+			a.run.Disregard(step.Member)
+			a.run.Host(step.Member).Absent = true
+		}
+	case step.Action == journal.JoinCommand:
+		a.run.Warn(fmt.Sprintf("No join command was prepared; \"requorum member add %s\" tries again. The cause: %v", step.Member, failure))
 	case step.Action == journal.Rank, step.Action == journal.Restore:
 		return a.abort(ctx, failure)
 	case joining && slices.Contains([]journal.Action{journal.Admit, journal.StartMember, journal.Promote}, step.Action):

@@ -69,6 +69,9 @@ func (c *catchUp) serves(ctx context.Context) (err error) {
 }
 
 func (c *catchUp) progress(ctx context.Context) int64 {
+	if c.host(c.name) == nil {
+		return c.applied
+	}
 	received, _ := c.host(c.name).DataSize(ctx, c.member(c.name).Host.Dirs) // no answer is no progress
 	c.Observe.Counter(event.Bytes, c.step)(min(received, c.size), c.size)
 	return received + c.applied
@@ -78,7 +81,8 @@ func (c *catchUp) progress(ctx context.Context) int64 {
 // its own announcement. When that arrives inside the leader's snapshot, as it nearly always does,
 // the member misses it and waits out a timeout. Restarted, it announces itself again at once.
 func (c *catchUp) restartIfStalled(ctx context.Context) error {
-	if c.restarted || c.size > restartSizeLimit || !c.stalled(ctx) {
+	// An operator may give it a vote at any moment, and stopping it then would cost quorum.
+	if c.restarted || c.host(c.name) == nil || c.run.OpenShift != nil || c.size > restartSizeLimit || !c.stalled(ctx) {
 		return nil
 	}
 	c.restarted = true

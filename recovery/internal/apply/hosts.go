@@ -13,15 +13,19 @@ import (
 
 func (a *applier) member(name string) *facts.Member { return a.session.Cluster.Of(*a.run.Host(name)) }
 
-// host returns nil for a host that was not reached, or has no etcd to work on.
+// host returns nil for a host that was not reached, or has no etcd for the run to work on.
 func (a *applier) host(name string) *remote.Host {
-	if m := a.member(name); m != nil && m.Etcd() != nil {
+	h := a.run.Host(name)
+	if m := a.member(name); m != nil && (m.Etcd() != nil || h.Provided) && !h.SelfStarting {
 		return a.session.Host(m)
 	}
 	return nil
 }
 
 func (a *applier) etcd(name string) (*clients.Etcd, error) {
+	if a.run.Host(name).SelfStarting {
+		return a.session.EtcdOf(a.selfStarted)
+	}
 	m := a.member(name)
 	if m == nil {
 		return nil, fmt.Errorf("%s was not found", name)
@@ -67,7 +71,9 @@ func (a *applier) save(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	holders := a.run.Names(func(h journal.Host) bool { return !h.Absent && a.host(h.Name) != nil })
+	holders := a.run.Names(func(h journal.Host) bool {
+		return !h.Absent && a.host(h.Name) != nil && (h.Touched() || !a.run.Remedy.OfMember())
+	})
 	return a.onHosts(ctx, holders, func(ctx context.Context, host *remote.Host, h journal.Host) error {
 		err := host.WriteJournal(ctx, a.run.ID, content)
 		dispensable := (h.Missing() || a.run.Serving() && !a.votes(h)) && a.run.State != journal.Undoing && a.run.State != journal.Undone
@@ -86,6 +92,10 @@ func (a *applier) votes(h journal.Host) bool {
 // anchor names the voter that the run talks to the cluster through.
 func (a *applier) anchor() string {
 	voters := a.run.Names(a.votes)
+	if a.run.Remedy.OfMember() {
+		// The turn is kept through the member that it was taken through.
+		voters = a.run.Names(func(h journal.Host) bool { return h.Role == journal.Untouched })
+	}
 	for _, name := range voters {
 		if a.host(name) != nil {
 			return name

@@ -13,55 +13,25 @@ import (
 	"github.com/requorum/requorum/snapshot"
 )
 
-// admit adds a learner, or adopts the one that an interrupted attempt added.
-func (a *applier) admit(ctx context.Context, step journal.Step) error {
-	joiner := a.run.Host(step.Member)
-	if err := errors.Join(a.connected(joiner.Name), a.evictLeftOut(ctx)); err != nil {
-		return err
-	}
-	if err := a.awaitQuorum(ctx, a.run.Names(a.votes)...); err != nil {
-		return err
-	}
-	// etcd admits nobody until every voter has been connected for five seconds.
-	return a.awaitEtcd(ctx, a.anchor(), "etcd to admit "+joiner.Name, func(ctx context.Context, etcd *clients.Etcd) error {
-		members, err := a.throughGate(ctx, etcd, *joiner)
-		if _, listed := a.entry(members, joiner.Name); err != nil || listed {
-			return err
-		}
-		return etcd.AddLearner(ctx, joiner.PeerURLs)
-	})
-}
-
-// throughGate holds the gate for this joiner, and returns a membership that has no other join open.
-func (a *applier) throughGate(ctx context.Context, etcd *clients.Etcd, joiner journal.Host) (_ []snapshot.Member, err error) {
-	if a.turn != nil {
-		if err := a.turn.Check(ctx); errors.Is(err, gate.ErrLost) {
-			a.dropTurn()
-		} else if err != nil {
-			return nil, err
-		}
-	}
-	if a.turn == nil {
-		if a.turn, err = gate.Take(ctx, etcd, gate.Holder{Run: a.run.ID, Member: joiner.Name, PeerURLs: joiner.PeerURLs}); err != nil {
-			return nil, err
-		}
-	}
-	members, err := etcd.Members(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return members, gate.Admissible(members, joiner.PeerURLs)
-}
-
 // admitted waits for the gate, and returns the membership with the joiner's entry in it.
 func (a *applier) admitted(ctx context.Context, joiner journal.Host) (members []snapshot.Member, entry snapshot.Member, _ error) {
 	err := a.awaitEtcd(ctx, a.anchor(), "the scaling gate", func(ctx context.Context, etcd *clients.Etcd) (err error) {
-		members, err = a.throughGate(ctx, etcd, joiner)
-		return err
+		if members, entry, err = a.throughGate(ctx, etcd, joiner); err != nil || a.run.OpenShift != nil {
+			return err
+		}
+		return gate.Admissible(members, joiner.PeerURLs)
 	})
+	return members, entry, err
+}
+
+// throughGate holds the gate for a joiner that has been admitted, and returns the membership with its entry.
+func (a *applier) throughGate(ctx context.Context, etcd *clients.Etcd, joiner journal.Host) (members []snapshot.Member, entry snapshot.Member, err error) {
+	if err = a.hold(ctx, etcd, joiner.Name, joiner.PeerURLs); err == nil {
+		members, err = etcd.Members(ctx)
+	}
 	entry, listed := a.entry(members, joiner.Name)
 	if err == nil && !listed {
-		err = fmt.Errorf("something else has removed %s from the cluster", joiner.Name)
+		err = wait.Final(fmt.Errorf("something else has removed %s from the cluster", joiner.Name))
 	}
 	return members, entry, err
 }
@@ -70,6 +40,10 @@ func (a *applier) startJoiner(ctx context.Context, joiner journal.Host) error {
 	members, own, err := a.admitted(ctx, joiner)
 	if err != nil {
 		return err
+	}
+	a.publish(members)
+	if joiner.SelfStarting {
+		return a.awaitSelfStart(ctx, joiner)
 	}
 	var cluster []manifests.Peer
 	for _, m := range members {
@@ -84,6 +58,20 @@ func (a *applier) startJoiner(ctx context.Context, joiner journal.Host) error {
 	return a.awaitCaughtUp(ctx, joiner.Name)
 }
 
+// awaitSelfStart learns the joiner's client URL, which it announces once it runs.
+func (a *applier) awaitSelfStart(ctx context.Context, joiner journal.Host) error {
+	err := a.awaitEtcd(ctx, a.anchor(), joiner.Name+" to start itself", func(ctx context.Context, etcd *clients.Etcd) (err error) {
+		if _, a.selfStarted, err = a.throughGate(ctx, etcd, joiner); err == nil && a.selfStarted.Name == "" {
+			return errors.New("it has not announced itself")
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return a.awaitCaughtUp(ctx, joiner.Name)
+}
+
 func (a *applier) promote(ctx context.Context, step journal.Step) error {
 	joiner := *a.run.Host(step.Member)
 	// A resumed run knows only that the learner once served.
@@ -91,13 +79,9 @@ func (a *applier) promote(ctx context.Context, step journal.Step) error {
 		return err
 	}
 	err := a.awaitEtcd(ctx, a.anchor(), "etcd to promote "+joiner.Name, func(ctx context.Context, etcd *clients.Etcd) error {
-		members, err := a.throughGate(ctx, etcd, joiner)
-		entry, listed := a.entry(members, joiner.Name)
-		switch {
-		case err != nil || listed && !entry.Learner:
+		members, entry, err := a.throughGate(ctx, etcd, joiner)
+		if err != nil || !entry.Learner {
 			return err
-		case !listed:
-			return wait.Final(fmt.Errorf("something else has removed %s from the cluster", joiner.Name))
 		}
 		learner, err := a.etcd(joiner.Name)
 		if err == nil {
@@ -114,8 +98,12 @@ func (a *applier) promote(ctx context.Context, step journal.Step) error {
 	if err := a.awaitQuorum(ctx, joiner.Name); err != nil {
 		return err
 	}
-	if _, err := a.equalHashes(ctx, joiner.Name, a.anchor()); err != nil {
+	pair, err := a.clientsOf(joiner.Name, a.anchor())
+	if err != nil {
 		return err
+	}
+	if _, err := a.equalHashes(ctx, pair); err != nil || a.run.Remedy.OfMember() {
+		return err // a change of one member keeps its turn until it is verified
 	}
 	return a.releaseGate(ctx)
 }
@@ -123,9 +111,9 @@ func (a *applier) promote(ctx context.Context, step journal.Step) error {
 // leader finds the leader's client, as some releases drop the caller's login when a follower forwards a promotion.
 func (a *applier) leader(ctx context.Context, anchor *clients.Etcd, members []snapshot.Member) *clients.Etcd {
 	status, _ := anchor.Status(ctx)
-	for _, name := range a.run.Names(a.votes) {
-		if entry, _ := a.entry(members, name); entry.ID == status.GetLeader() {
-			if etcd, err := a.etcd(name); err == nil {
+	for _, entry := range members {
+		if entry.ID == status.GetLeader() {
+			if etcd, err := a.session.EtcdOf(entry); err == nil {
 				return etcd
 			}
 		}
@@ -153,18 +141,4 @@ func (a *applier) abandonJoin(ctx context.Context, name string) error {
 	}
 	// The learner is removed before the next join or the verification, once the journal says that it was given up.
 	return a.releaseGate(ctx)
-}
-
-func (a *applier) releaseGate(ctx context.Context) error {
-	a.dropTurn()
-	return a.awaitEtcd(ctx, a.anchor(), "the scaling gate's release", func(ctx context.Context, etcd *clients.Etcd) error {
-		return gate.Clear(ctx, etcd, a.run.ID)
-	})
-}
-
-func (a *applier) dropTurn() {
-	if a.turn != nil {
-		a.turn.Drop()
-		a.turn = nil
-	}
 }

@@ -10,8 +10,6 @@ import (
 
 	"github.com/requorum/requorum/manifests"
 	"github.com/requorum/requorum/recovery/internal/clients"
-	"github.com/requorum/requorum/recovery/internal/facts"
-	"github.com/requorum/requorum/recovery/internal/guard"
 	"github.com/requorum/requorum/recovery/internal/journal"
 	"github.com/requorum/requorum/recovery/internal/wait"
 )
@@ -21,8 +19,16 @@ var errNoKubeconfig = errors.New("no administrator's kubeconfig was found on the
 // apiServers names the voters whose hosts run one. With none, "" stands for the server in --kubeconfig.
 func (a *applier) apiServers() []string {
 	names := a.run.Names(func(h journal.Host) bool {
-		return a.votes(h) && a.host(h.Name) != nil && a.member(h.Name).APIServer() != nil
+		if !a.votes(h) || a.host(h.Name) == nil {
+			return false
+		}
+		// A change of one member does not answer for the others' API servers, which another change may have stopped.
+		concerned := !a.run.Remedy.OfMember() || h.Role == journal.Joiner || h.Name == a.anchor()
+		return concerned && a.member(h.Name).APIServer() != nil
 	})
+	if i := slices.Index(names, a.anchor()); i > 0 {
+		names[0], names[i] = names[i], names[0] // it has been up the longest
+	}
 	if len(names) == 0 {
 		return []string{""}
 	}
@@ -39,85 +45,45 @@ func (a *applier) etcdPrefix() string {
 	return "/registry"
 }
 
-// awaitKube waits until something works on a host's API server, with any of the kubeconfigs at hand.
-func (a *applier) awaitKube(ctx context.Context, name, what string, until func(context.Context, *clients.Kube) error) error {
-	var m *facts.Member
-	var hosts []string
-	w := wait.Condition{For: what}
-	if name != "" {
-		m, hosts = a.member(name), []string{name}
+// kubes returns a client of a host's API server for each kubeconfig at hand.
+func (a *applier) kubes(name string) []*clients.Kube {
+	if name == "" {
+		return a.session.Kubes(nil)
 	}
-	kubes := a.session.Kubes(m)
+	return a.session.Kubes(a.member(name))
+}
+
+// withKube does something through the first client that leads to the cluster with this UID.
+func withKube(ctx context.Context, kubes []*clients.Kube, uid string, do func(context.Context, *clients.Kube) error) (first error) {
+	for _, kube := range kubes {
+		err := kube.Expect(ctx, uid)
+		if err == nil {
+			return do(ctx, kube)
+		}
+		first = cmp.Or(first, err)
+	}
+	return cmp.Or(first, errNoKubeconfig)
+}
+
+// awaitKube waits until something works on a host's API server.
+func (a *applier) awaitKube(ctx context.Context, name, what string, until func(context.Context, *clients.Kube) error) error {
+	kubes := a.kubes(name)
 	if len(kubes) == 0 {
 		return errNoKubeconfig
 	}
-	w.Until = func(ctx context.Context) (first error) {
-		for _, kube := range kubes {
-			err := kube.Expect(ctx, a.run.KubernetesUID)
-			if err == nil {
-				return until(ctx, kube)
-			}
-			first = cmp.Or(first, err)
-		}
-		return first
-	}
-	return a.await(ctx, w, string(manifests.APIServer), hosts...)
-}
-
-func (a *applier) guardDown(ctx context.Context, _ journal.Step) error {
-	var namespace string
-	err := a.awaitEtcd(ctx, a.anchor(), "etcd to say whether there is a guard", func(ctx context.Context, etcd *clients.Etcd) (err error) {
-		namespace, err = guard.Find(ctx, etcd, a.etcdPrefix())
-		return err
-	})
-	if err != nil || namespace == "" {
-		return err
-	}
-	if a.run.Guard == nil {
-		err := a.awaitKube(ctx, a.apiServers()[0], "the API server", func(ctx context.Context, kube *clients.Kube) error {
-			replicas, err := kube.Replicas(ctx, namespace, guard.Name)
-			if err == nil {
-				a.run.Guard = &journal.Guard{Namespace: namespace, Replicas: replicas}
-			}
-			return err
-		})
-		// A resumed run must not take the one that we are about to set for the original.
-		if err = cmp.Or(err, a.save(ctx)); err != nil {
-			return err
-		}
-	}
-	return a.scaleGuard(ctx, min(1, a.run.Guard.Replicas))
-}
-
-// guardUp gives a cluster that is short of members one guard for each, and leaves the original to a later run.
-func (a *applier) guardUp(ctx context.Context, _ journal.Step) error {
-	if a.run.Guard == nil {
-		return nil
-	}
-	replicas, short := a.run.Guard.Replicas, len(a.run.Names(journal.Host.Missing)) > 0
-	if short {
-		replicas = min(replicas, len(a.run.Names(journal.Host.Member)))
-	}
-	err := a.scaleGuard(ctx, replicas)
-	a.run.Guard.Restored = err == nil && !short
-	return err
-}
-
-func (a *applier) scaleGuard(ctx context.Context, replicas int) error {
-	return a.awaitKube(ctx, a.apiServers()[0], "the API server to scale the guard", func(ctx context.Context, kube *clients.Kube) error {
-		return kube.Scale(ctx, a.run.Guard.Namespace, guard.Name, replicas)
-	})
+	condition := wait.Condition{For: what, Until: func(ctx context.Context) error { return withKube(ctx, kubes, a.run.KubernetesUID, until) }}
+	return a.await(ctx, condition, string(manifests.APIServer), slices.DeleteFunc([]string{name}, func(name string) bool { return name == "" })...)
 }
 
 // checkAPIServer writes through one API server, and looks for the write in this etcd.
-func (a *applier) checkAPIServer(ctx context.Context, name string) (string, error) {
+func (a *applier) checkAPIServer(ctx context.Context, name string) error {
 	etcd, err := a.etcd(a.anchor())
 	if err != nil {
-		return "", err
+		return err
 	}
 	marker := fmt.Sprintf("requorum-%s-%d", a.run.ID, slices.Index(a.apiServers(), name))
 	key := path.Join(a.etcdPrefix(), "configmaps", clients.SystemNamespace, marker)
-	return "it took a write, which reached this etcd", a.awaitKube(ctx, name, "the API server "+on(name)+" to take a write", func(ctx context.Context, kube *clients.Kube) error {
+	return a.awaitKube(ctx, name, "the API server "+on(name)+" to take a write", func(ctx context.Context, kube *clients.Kube) error {
 		if err := errors.Join(kube.DeleteMarker(ctx, marker), kube.CreateMarker(ctx, marker)); err != nil {
 			return err
 		}

@@ -21,6 +21,9 @@ func (a *applier) restart(ctx context.Context, step journal.Step) error {
 }
 
 func (a *applier) remove(ctx context.Context, step journal.Step) error {
+	if a.run.Remedy.OfMember() {
+		return a.removeGuarded(ctx, step.Member, a.run.Host(step.Member).FormerID)
+	}
 	return a.removeMember(ctx, step.Member, a.run.Host(step.Member).FormerID)
 }
 

@@ -26,6 +26,13 @@ func (a *applier) fence(ctx context.Context, step journal.Step) error {
 	})
 }
 
+func (a *applier) stage(ctx context.Context, _ journal.Step) (err error) {
+	ctx, progress, stop := a.watchdog(ctx, event.Bytes)
+	defer stop()
+	a.run.Snapshot, err = a.host(a.run.Survivor()).StageBackup(ctx, a.run.ID, a.BackupFile, progress)
+	return err
+}
+
 func (a *applier) rank(ctx context.Context, _ journal.Step) error {
 	stopped, err := a.session.Reread(ctx)
 	if err != nil {
@@ -45,9 +52,13 @@ func (a *applier) restore(ctx context.Context, _ journal.Step) error {
 		Bump:          revisionBump,
 		AcceptDamage:  a.AcceptDataLoss || slices.ContainsFunc(a.run.Losses, func(l journal.Loss) bool { return l.Kind == journal.Damage && l.Member == a.run.Survivor() }),
 		ServerVersion: a.run.ServerVersion,
+		FromBackup:    a.run.Backup != nil,
 	}, progress)
 	if err != nil {
 		return err
+	}
+	if b := a.run.Backup; b != nil && (restored.Salvage.Revision != b.Revision || restored.Salvage.Keys != b.Keys) {
+		return fmt.Errorf("the restored copy has %d keys at revision %d, and the backup had %d at %d", restored.Salvage.Keys, restored.Salvage.Revision, b.Keys, b.Revision)
 	}
 	a.run.Restored, a.run.ClusterID = &restored, restored.ClusterID
 	a.run.Warn(restored.Salvage.Warnings...)
@@ -65,7 +76,7 @@ func (a *applier) setAside(ctx context.Context, step journal.Step) error {
 		if err = host.Configure(ctx, a.run.ID, a.peers()); err == nil {
 			err = host.SetAside(ctx, a.run.ID)
 		}
-		if err == nil || !host.Connected() {
+		if err == nil || !host.Connected() || a.run.Remedy.OfMember() {
 			return err
 		}
 		// It is fenced, so its bad disk need not keep the others down.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -22,6 +23,9 @@ func (s skip) Error() string { return string(s) }
 
 // verify proves success. The members are checked last, so that one which dies meanwhile is noticed.
 func (a *applier) verify(ctx context.Context, _ journal.Step) error {
+	if a.run.Remedy.OfMember() {
+		return a.verifyChange(ctx)
+	}
 	voters := slices.Sorted(slices.Values(a.run.Names(a.votes)))
 	if err := errors.Join(a.evictLeftOut(ctx), a.releaseGate(ctx)); err != nil {
 		return err
@@ -33,38 +37,41 @@ func (a *applier) verify(ctx context.Context, _ journal.Step) error {
 	if err := a.record(ctx, "write", fmt.Sprintf("accepted at revision %d", revision), err); err != nil {
 		return err
 	}
-	kubernetesErr := a.verifyKubernetes(ctx, revision)
+	kubernetesErr := a.verifyAPIServers(ctx)
+	if kubernetesErr == nil && a.run.KubernetesUID != "" {
+		a.withdraw(ctx) // an earlier process may have died with a turn published
+		detail, err := a.checkControllers(ctx, revision)
+		kubernetesErr = a.record(ctx, "controllers", detail, err)
+	}
 	detail, err := a.checkMembers(ctx, voters)
 	if err := a.record(ctx, "members", detail, err); err != nil {
 		return errors.Join(kubernetesErr, err)
 	}
-	hashes, err := a.equalHashes(ctx, voters...)
-	detail = fmt.Sprintf("equal on %s at revision %d", strings.Join(voters, ", "), hashes.Revision)
-	if err == nil && len(voters) == 1 {
-		err = skip("there is one member")
+	members, err := a.clientsOf(voters...)
+	if err == nil {
+		err = a.verifyHashes(ctx, members)
 	}
-	return errors.Join(kubernetesErr, a.record(ctx, "hashes", detail, err))
+	return errors.Join(kubernetesErr, err)
 }
 
-func (a *applier) verifyKubernetes(ctx context.Context, revision int64) error {
+func (a *applier) verifyHashes(ctx context.Context, members map[string]*clients.Etcd) error {
+	hashes, err := a.equalHashes(ctx, members)
+	if err == nil && len(members) == 1 {
+		err = skip("there is one member")
+	}
+	return a.record(ctx, "hashes", fmt.Sprintf("equal on %s at revision %d", strings.Join(slices.Sorted(maps.Keys(members)), ", "), hashes.Revision), err)
+}
+
+func (a *applier) verifyAPIServers(ctx context.Context) error {
 	if a.run.KubernetesUID == "" {
 		return nil
 	}
 	names := a.apiServers()
-	details, errs := make([]string, len(names)), make([]error, len(names))
-	fault := parallel.Each(names, func(name string) error {
-		i := slices.Index(names, name)
-		details[i], errs[i] = a.checkAPIServer(ctx, name)
-		return nil
-	})
+	results, fault := parallel.Map(names, func(name string) (error, error) { return a.checkAPIServer(ctx, name), nil }) //nolint:revive // the first is a result
 	for i, name := range names {
-		errs[i] = a.record(ctx, strings.TrimSuffix("api-server:"+name, ":"), details[i], errors.Join(fault, errs[i]))
+		results[i] = a.record(ctx, strings.TrimSuffix("api-server:"+name, ":"), "it took a write, which reached this etcd", errors.Join(fault, results[i]))
 	}
-	if err := errors.Join(errs...); err != nil {
-		return err
-	}
-	detail, err := a.checkControllers(ctx, revision)
-	return a.record(ctx, "controllers", detail, err)
+	return errors.Join(results...)
 }
 
 // record notes how a check ended, and returns its error if it failed.
@@ -146,15 +153,20 @@ func (a *applier) isMember(id uint64) func(context.Context, *clients.Etcd) error
 	}
 }
 
-// equalHashes fails only on a difference that lasts, as a compaction in progress can fake one.
-func (a *applier) equalHashes(ctx context.Context, names ...string) (hashes clients.Hashes, err error) {
-	const differencesToBelieve = 3
-	members := map[string]*clients.Etcd{}
+func (a *applier) clientsOf(names ...string) (members map[string]*clients.Etcd, err error) {
+	members = map[string]*clients.Etcd{}
 	for _, name := range names {
 		if members[name], err = a.etcd(name); err != nil {
-			return hashes, err
+			return nil, err
 		}
 	}
+	return members, nil
+}
+
+// equalHashes fails only on a difference that lasts, as a compaction in progress can fake one.
+func (a *applier) equalHashes(ctx context.Context, members map[string]*clients.Etcd) (hashes clients.Hashes, err error) {
+	const differencesToBelieve = 3
+	hosts := a.run.Names(func(h journal.Host) bool { return members[h.Name] != nil })
 	differences := 0
 	err = a.await(ctx, wait.Condition{For: "the members' hashes", Slow: true, Until: func(ctx context.Context) (err error) {
 		if hashes, err = clients.HashAll(ctx, members); err != nil || hashes.Equal() {
@@ -165,6 +177,6 @@ func (a *applier) equalHashes(ctx context.Context, names ...string) (hashes clie
 			return wait.Final(err)
 		}
 		return err
-	}}, etcdLog, names...)
+	}}, etcdLog, hosts...)
 	return hashes, err
 }

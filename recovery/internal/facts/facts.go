@@ -2,6 +2,7 @@
 package facts
 
 import (
+	"net"
 	"net/url"
 	"slices"
 	"strings"
@@ -16,7 +17,10 @@ import (
 type Cluster struct {
 	// Members has the hosts that the operator named first. Names are unique.
 	Members []*Member
-	Runs    journal.Runs
+	// Runs are the recoveries, and Changes the runs that add, replace or remove one member.
+	Runs, Changes journal.Runs
+	// Backup is set when one is to be restored.
+	Backup *Backup
 	// Obstacles are sentences about what would stop any change.
 	Obstacles []string
 }
@@ -41,7 +45,9 @@ type Member struct {
 	Aliases     []string
 	Destination remote.Destination
 	// Named says that the operator named this host.
-	Named       bool
+	Named bool
+	// Wanted says that the operator asked for it to become a member.
+	Wanted      bool
 	Access      Access
 	AccessError string
 
@@ -189,4 +195,10 @@ func ShareAddress(a, b []string) bool {
 	return slices.ContainsFunc(a, func(x string) bool {
 		return slices.ContainsFunc(b, func(y string) bool { return Address(x) == Address(y) })
 	})
+}
+
+// IsLoopback reports whether a URL leads to whichever host dials it.
+func IsLoopback(rawURL string) bool {
+	host := Hostname(rawURL)
+	return host == "localhost" || net.ParseIP(host).IsLoopback()
 }

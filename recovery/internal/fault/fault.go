@@ -28,3 +28,11 @@ func Usage(format string, args ...any) error { return marked{fmt.Errorf(format, 
 func Refusal(format string, args ...any) error {
 	return marked{fmt.Errorf(format, args...), ErrRefused}
 }
+
+// Plain takes the mark off an error, for when something has changed after all.
+func Plain(err error) error {
+	if errors.Is(err, ErrUsage) || errors.Is(err, ErrRefused) {
+		return errors.New(err.Error())
+	}
+	return err
+}

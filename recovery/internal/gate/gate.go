@@ -3,6 +3,7 @@
 package gate
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -44,8 +45,8 @@ func (e HeldError) Error() string {
 
 // Turn is one joiner's hold on the gate.
 type Turn struct {
-	etcd  *clients.Etcd
-	lease int64
+	Holder
+	etcd *clients.Etcd
 	// Drop stops renewing the turn, which then expires.
 	Drop context.CancelFunc
 }
@@ -53,13 +54,15 @@ type Turn struct {
 // Take tries once to take the gate. A run takes over its own turn
 // without waiting: the hosts' locks prove that its earlier process is gone.
 func Take(ctx context.Context, etcd *clients.Etcd, holder Holder) (*Turn, error) {
-	if err := Clear(ctx, etcd, holder.Run); err != nil {
-		return nil, err
-	}
-	if other, err := Current(ctx, etcd); err != nil {
-		return nil, err
-	} else if other != nil {
+	other, err := Current(ctx, etcd)
+	if other != nil && other.Run != holder.Run {
 		return nil, HeldError{*other}
+	}
+	if other != nil {
+		err = revoke(ctx, etcd, other.Lease)
+	}
+	if err != nil {
+		return nil, err
 	}
 	holder.Version = formatVersion
 	value, err := json.Marshal(holder)
@@ -81,7 +84,8 @@ func Take(ctx context.Context, etcd *clients.Etcd, holder Holder) (*Turn, error)
 		return nil, errors.Join(err, revoke(ctx, etcd, lease))
 	}
 	renewing, drop := context.WithCancel(context.WithoutCancel(ctx))
-	turn := &Turn{etcd: etcd, lease: lease, Drop: drop}
+	holder.Lease = lease
+	turn := &Turn{Holder: holder, etcd: etcd, Drop: drop}
 	go turn.renew(renewing)
 	return turn, nil
 }
@@ -89,16 +93,21 @@ func Take(ctx context.Context, etcd *clients.Etcd, holder Holder) (*Turn, error)
 // Clear frees the gate if this run holds it.
 func Clear(ctx context.Context, etcd *clients.Etcd, run string) error {
 	held, err := Current(ctx, etcd)
-	if err != nil || held == nil || held.Run != run {
+	switch {
+	case err != nil:
 		return err
+	case held == nil:
+		return forgetJoin(ctx, etcd, 0)
+	case held.Run != run:
+		return nil
 	}
-	return revoke(ctx, etcd, held.Lease)
+	return cmp.Or(forgetJoin(ctx, etcd, held.Lease), revoke(ctx, etcd, held.Lease))
 }
 
 // Check returns ErrLost unless the turn still holds. A lease cannot stop a paused holder, so ask before each change.
 func (t *Turn) Check(ctx context.Context) error {
 	held, err := Current(ctx, t.etcd)
-	if err == nil && (held == nil || held.Lease != t.lease) {
+	if err == nil && (held == nil || held.Lease != t.Lease) {
 		return ErrLost
 	}
 	return err
@@ -126,7 +135,7 @@ func (t *Turn) renew(ctx context.Context) {
 		}
 		// A renewal that fails is tried again at the next tick. Check notices if they all did.
 		attempt, cancel := context.WithTimeout(ctx, ttl/5)
-		if stream, err := t.etcd.Leases().LeaseKeepAlive(t.etcd.WithToken(attempt)); err == nil && stream.Send(&pb.LeaseKeepAliveRequest{ID: t.lease}) == nil {
+		if stream, err := t.etcd.Leases().LeaseKeepAlive(t.etcd.WithToken(attempt)); err == nil && stream.Send(&pb.LeaseKeepAliveRequest{ID: t.Lease}) == nil {
 			_, _ = stream.Recv()
 		}
 		cancel()
@@ -134,7 +143,9 @@ func (t *Turn) renew(ctx context.Context) {
 }
 
 // Current returns the gate's holder, or nil when it is free.
-func Current(ctx context.Context, etcd *clients.Etcd) (*Holder, error) {
+func Current(ctx context.Context, etcd *clients.Etcd) (*Holder, error) { return read(ctx, etcd, key) }
+
+func read(ctx context.Context, etcd *clients.Etcd, key string) (*Holder, error) {
 	resp, err := etcd.KV().Range(ctx, &pb.RangeRequest{Key: []byte(key)})
 	if err != nil || len(resp.Kvs) == 0 {
 		return nil, err

@@ -51,7 +51,7 @@ func (r *Run) validate() error {
 	}
 	for _, step := range slices.Concat(r.Steps, r.UndoSteps) {
 		names := step.Hosts
-		if step.Member != "" || slices.Contains([]Action{Remove, Admit, StartMember, Promote, ControlPlane}, step.Action) {
+		if step.Member != "" || slices.Contains([]Action{Provide, Remove, Admit, StartMember, Promote, ControlPlane, JoinCommand}, step.Action) {
 			names = append([]string{step.Member}, names...)
 		}
 		if slices.ContainsFunc(names, func(name string) bool { return r.Host(name) == nil }) {
@@ -74,6 +74,9 @@ func (r *Run) Clone() *Run {
 	clone.Warnings = slices.Clone(r.Warnings)
 	if r.Guard != nil {
 		clone.Guard = new(*r.Guard)
+	}
+	if r.OpenShift != nil {
+		clone.OpenShift = new(*r.OpenShift)
 	}
 	return &clone
 }

@@ -21,6 +21,16 @@ const (
 	Rebuild Remedy = "rebuild"
 )
 
+// The changes of one member. Their journals lie only on the hosts that they fence, as several may run at once.
+const (
+	MemberAdd     Remedy = "member-add"
+	MemberReplace Remedy = "member-replace"
+	MemberRemove  Remedy = "member-remove"
+)
+
+// OfMember tells a change of one member from a recovery.
+func (r Remedy) OfMember() bool { return r == MemberAdd || r == MemberReplace || r == MemberRemove }
+
 // State is how far a run got.
 type State string
 
@@ -67,10 +77,13 @@ type Run struct {
 	Replaced []Ancestor         `json:"replaced,omitempty"`
 	Restored *snapshot.Restored `json:"restored,omitempty"`
 	// Snapshot is the path, on the survivor, of the snapshot file that the run left.
-	Snapshot string   `json:"snapshot,omitempty"`
-	Guard    *Guard   `json:"guard,omitempty"`
-	Checks   []Check  `json:"checks,omitempty"`
-	Warnings []string `json:"warnings,omitempty"`
+	Snapshot string `json:"snapshot,omitempty"`
+	// Backup is set for a rebuild that restores one, in the place of the survivor's disk.
+	Backup    *Backup    `json:"backup,omitempty"`
+	Guard     *Guard     `json:"guard,omitempty"`
+	OpenShift *OpenShift `json:"openShift,omitempty"`
+	Checks    []Check    `json:"checks,omitempty"`
+	Warnings  []string   `json:"warnings,omitempty"`
 	// Cleaned says that the data which the run set aside has been deleted.
 	Cleaned bool `json:"cleaned"`
 }
@@ -113,10 +126,27 @@ type Host struct {
 	Absent bool `json:"absent"`
 	// LeftOut says why a joiner is not joined.
 	LeftOut string `json:"leftOut,omitempty"`
+	// Provided says that the run gives it the configuration or certificates that it lacks.
+	Provided bool `json:"provided,omitempty"`
+	// SelfStarting says that a joiner is only admitted, and waited for.
+	SelfStarting bool `json:"selfStarting,omitempty"`
+	// JoinCommand, run on a blank kubeadm host, makes it a member. It holds no secret.
+	JoinCommand []string `json:"joinCommand,omitempty"`
 }
 
 // ByRequest is the LeftOut of a host that is fenced, and stays out because the operator asked for one member.
 const ByRequest = "--single-node was given"
+
+// ByKubeadm is the LeftOut of a blank host that its JoinCommand is to make a member.
+const ByKubeadm = "its kubelet has never joined, so it needs \"kubeadm join\""
+
+// Backup says which backup a run restores.
+type Backup struct {
+	Name     string    `json:"name"`
+	Taken    time.Time `json:"taken,omitzero"`
+	Revision int64     `json:"revision"`
+	Keys     int64     `json:"keys"`
+}
 
 // Ancestor is a history as it stood when a rebuild ended it.
 type Ancestor struct {
@@ -135,6 +165,7 @@ const (
 	Diverged     LossKind = "diverged"
 	OldHistory   LossKind = "old-history"
 	WrittenSince LossKind = "written-since"
+	SinceBackup  LossKind = "since-backup"
 )
 
 // Loss is data that will no longer be served. It stays on disk, set aside.

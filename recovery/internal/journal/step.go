@@ -7,6 +7,8 @@ type Action string
 
 // The steps of a recovery.
 const (
+	Provide      Action = "provide"
+	Stage        Action = "stage"
 	Fence        Action = "fence"
 	Rank         Action = "rank"
 	Restore      Action = "restore"
@@ -21,6 +23,10 @@ const (
 	Admit        Action = "admit"
 	Promote      Action = "promote"
 	GuardUp      Action = "guard-up"
+	GuardFollow  Action = "guard"
+	Retire       Action = "retire"
+	Endpoints    Action = "endpoints"
+	JoinCommand  Action = "join-command"
 	Snapshot     Action = "snapshot"
 	Verify       Action = "verify"
 )
@@ -84,7 +90,7 @@ func (r *Run) MayHaveBegun(action Action) bool {
 
 // Serving reports whether the run has reached the point where its cluster takes writes.
 func (r *Run) Serving() bool {
-	return r.Remedy == Replace || r.Did(Restart, "") || r.Did(StartMember, r.Survivor())
+	return r.Remedy == Replace || r.Remedy.OfMember() || r.Did(Restart, "") || r.Did(StartMember, r.Survivor())
 }
 
 // LeaveOut makes the run go on without a joiner. Its former member is still removed.
@@ -105,6 +111,28 @@ func (r *Run) Disregard(name string) {
 			step.Hosts = slices.DeleteFunc(slices.Clone(step.Hosts), func(host string) bool { return host == name })
 		}
 	}
+}
+
+// JoinFirst moves a joiner's pending steps ahead of all others that are pending.
+func (r *Run) JoinFirst(name string) {
+	rank := func(s Step) int {
+		switch {
+		case s.Status != Pending:
+			return 0
+		case s.Member == name:
+			return 1
+		}
+		return 2
+	}
+	slices.SortStableFunc(r.Steps[slices.IndexFunc(r.Steps, Step.IsPending):], func(a, b Step) int { return rank(a) - rank(b) })
+}
+
+// IsPending reports whether the step is still to be done.
+func (s Step) IsPending() bool { return s.Status == Pending }
+
+// Awaits reports whether that step is planned and still to be done.
+func (r *Run) Awaits(action Action, member string) bool {
+	return slices.ContainsFunc(r.Steps, func(s Step) bool { return s.Action == action && s.Member == member && s.IsPending() })
 }
 
 // Reopen makes a run unfinished again, with only its verification to repeat.

@@ -63,11 +63,20 @@ func (d *Diagnosis) findAwaited() []*facts.Member {
 	}
 	return facts.Where(d.Cluster.Members, func(m *facts.Member) bool {
 		_, listed := d.entry(m)
-		return !listed && (d.askedBack(m) || slices.ContainsFunc(hosts, func(host journal.Host) bool {
+		return !listed && !d.removedSince(run, m) && (d.askedBack(m) || slices.ContainsFunc(hosts, func(host journal.Host) bool {
 			// A cluster that was asked to stop at one member grows only by hosts that are named.
 			wanted := !run.SingleNode || !host.Missing() || m.Named
 			return d.Cluster.Of(host) == m && host.Role != journal.Retired && wanted
 		}))
+	})
+}
+
+// removedSince reports whether "member remove" has taken a host out since that run.
+func (d *Diagnosis) removedSince(run *journal.Run, m *facts.Member) bool {
+	return slices.ContainsFunc(d.Cluster.Changes, func(change *journal.Run) bool {
+		return change.Number > run.Number && slices.ContainsFunc(change.Hosts, func(host journal.Host) bool {
+			return host.Role == journal.Retired && d.Cluster.Of(host) == m
+		})
 	})
 }
 
@@ -83,7 +92,7 @@ func (d *Diagnosis) askedBack(m *facts.Member) bool {
 // belongs reports whether a host is, or should be, a member of the cluster that is being recovered.
 func (d *Diagnosis) belongs(m *facts.Member) bool {
 	_, listed := d.entry(m)
-	return listed || slices.Contains(d.awaited, m) || d.listedByContender(m, (*History).Roster)
+	return listed || m.Wanted || slices.Contains(d.awaited, m) || d.listedByContender(m, (*History).Roster)
 }
 
 func (d *Diagnosis) listedByContender(m *facts.Member, roster func(*History) []snapshot.Member) bool {

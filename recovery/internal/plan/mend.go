@@ -20,8 +20,7 @@ func (p *Plan) mend(remedy journal.Remedy) {
 			host.FormerID = entry.ID
 			replaced = append(replaced, m)
 		}
-		// An API server that has other endpoints goes on serving while its neighbour is replaced.
-		if api := m.APIServer(); remedy == journal.Replace && api != nil && len(api.EtcdServers) > 1 && !m.Host.Fenced {
+		if remedy == journal.Replace && servesThroughOthers(m) {
 			host.ControlPlane = false
 		}
 		p.Run.Hosts = append(p.Run.Hosts, host)
@@ -35,7 +34,7 @@ func (p *Plan) mend(remedy journal.Remedy) {
 	if p.request.SingleNode {
 		p.refuse("The cluster still has its quorum, so it is not rebuilt, and --single-node does not apply. Drop that flag.")
 	}
-	p.Run.Steps = mendSteps(p.Run)
+	p.Run.Steps = p.mendSteps()
 	if m := p.Cluster.Named(p.request.Survivor); slices.Contains(replaced, m) {
 		p.refuse("The cluster has its quorum without %s, so that member would be replaced, not kept. Drop --survivor; or, to rebuild from its data, stop etcd on the others first.", m.Name)
 	}
@@ -48,6 +47,11 @@ func (p *Plan) mend(remedy journal.Remedy) {
 	p.checkAbsent(facts.Where(replaced, func(m *facts.Member) bool { return p.isVoter(m) || m.Alive() || p.declaredDead(m) }))
 	p.checkAlarms()
 	p.preflight(p.Main.Best())
+}
+
+// servesThroughOthers reports whether a host's API server has other endpoints, and so goes on serving while its neighbour is replaced.
+func servesThroughOthers(m *facts.Member) bool {
+	return m.APIServer() != nil && len(m.APIServer().EtcdServers) > 1 && !m.Host.Fenced
 }
 
 func (p *Plan) mendingRole(m *facts.Member, remedy journal.Remedy) journal.Role {
@@ -72,7 +76,7 @@ func (p *Plan) mendingRole(m *facts.Member, remedy journal.Remedy) journal.Role 
 func (p *Plan) anyJoinable() bool {
 	return slices.ContainsFunc(p.Broken(), func(m *facts.Member) bool {
 		intact := p.isVoter(m) && slices.Contains([]State{StateNoQuorum, StateStopped, StateFenced}, p.State(m))
-		return m.Etcd() != nil && !intact
+		return p.workable(m) && !intact
 	})
 }
 
@@ -80,7 +84,7 @@ func (p *Plan) anyJoinable() bool {
 func (p *Plan) worthMending(replaced []*facts.Member) bool {
 	return p.Run.Remedy == journal.Start || slices.ContainsFunc(replaced, func(m *facts.Member) bool {
 		_, listed := p.entry(m)
-		return m.Etcd() != nil && (listed || !p.request.SingleNode) || listed && p.declaredDead(m)
+		return (p.workable(m) || p.joinsByKubeadm(m)) && (listed || !p.request.SingleNode) || listed && p.declaredDead(m)
 	})
 }
 

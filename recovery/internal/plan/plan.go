@@ -37,7 +37,7 @@ type Plan struct {
 func Make(c *facts.Cluster, request Request) (*Plan, error) {
 	p := &Plan{Diagnosis: Diagnose(c, request.Survivor), request: request}
 	unfinished := c.Runs.Unfinished()
-	if unfinished == nil && p.Verdict == Healthy {
+	if unfinished == nil && p.Verdict == Healthy && c.Backup == nil {
 		return p, nil
 	}
 	if err := p.checkNames(); err != nil {
@@ -47,15 +47,21 @@ func Make(c *facts.Cluster, request Request) (*Plan, error) {
 	switch {
 	case unfinished != nil && unfinished.State == journal.Undoing:
 		p.refuse("Run %s is partly undone. Finish that with \"requorum undo\".", unfinished.ID)
-	case unfinished != nil && Overtaken(c, unfinished) && request.Survivor == "":
+	case unfinished != nil && Overtaken(c, unfinished) && request.Survivor == "" && c.Backup == nil:
 		p.refuse("Run %[1]s is unfinished, but its survivor has been given other data since. To keep that data, close the run with \"requorum runs clean %[1]s\", or rebuild with --survivor NAME. To return to the data from before the run, use \"requorum undo --accept-data-loss\".", unfinished.ID)
 	case unfinished != nil && !Overtaken(c, unfinished) && p.resumable(unfinished):
 		p.resume(unfinished)
+	case c.Backup != nil:
+		if err := p.restoreBackup(); err != nil {
+			return nil, err
+		}
 	case unfinished != nil:
 		p.rebuild()
-		p.warn("Run %s cannot be finished, so this one takes its place.", unfinished.ID)
 	default:
 		p.choose()
+	}
+	if unfinished != nil && !p.Resumed {
+		p.warn("Run %s cannot be finished, so this one takes its place.", unfinished.ID)
 	}
 	p.requireConsent()
 	return p, nil
@@ -69,10 +75,10 @@ func (p *Plan) choose() {
 		p.checkCertificates(p.Members)
 		p.describeDamage()
 		if len(p.contenders()) == 0 {
-			p.refuse("If no other host has the data, restore a backup with etcdutl.")
+			p.refuse("If no other host has the data, restore a backup with --from.")
 		}
 	case p.Main == nil || !p.Main.HasData() && p.Verdict == QuorumLost:
-		p.refuse("No disk has data to recover. Restore a backup with etcdutl, or name a host that still has its data with --host.")
+		p.refuse("No disk has data to recover. Restore a backup with --from, or name a host that still has its data with --host.")
 		p.describeDamage()
 	case p.Verdict == Split:
 		p.settleSplit()

@@ -11,6 +11,7 @@ import (
 	"github.com/requorum/requorum/recovery/internal/facts"
 	"github.com/requorum/requorum/recovery/internal/journal"
 	"github.com/requorum/requorum/remote"
+	"github.com/requorum/requorum/snapshot"
 )
 
 const (
@@ -33,7 +34,7 @@ func (p *Plan) preflight(source *facts.Member) {
 	}
 	p.checkCredentials()
 	for _, m := range changed {
-		p.checkVersion(source, m)
+		p.checkVersion(source, m.Name, m.Host.Version)
 		if p.Run.Remedy == journal.Rebuild {
 			p.checkEncryptionKeys(source, m)
 		}
@@ -41,17 +42,20 @@ func (p *Plan) preflight(source *facts.Member) {
 			p.warn("%s is not enabled on %s, so it will not start after a reboot.", m.Etcd().Service.Unit, m.Name)
 		}
 	}
-	p.checkCertificates(members)
+	p.checkProvided(source)
+	p.checkCertificates(facts.Where(members, func(m *facts.Member) bool { return !p.provided(m) }))
 	p.checkPeerPorts(members)
-	p.checkSpace(changed, func(m *facts.Member) int64 {
-		switch p.Run.Host(m.Name).Role {
-		case journal.Survivor:
-			return 2 * source.Disk().DBBytes // the restored database and the snapshot file
-		case journal.Joiner:
-			return source.Disk().DBBytes
-		}
-		return 0
-	})
+	p.checkSpace(changed, func(m *facts.Member) int64 { return p.databaseRoom(source, m) })
+}
+
+func (p *Plan) databaseRoom(source, m *facts.Member) int64 {
+	switch p.Run.Host(m.Name).Role {
+	case journal.Survivor:
+		return 2 * source.Disk().DBBytes // the restored database and the snapshot file
+	case journal.Joiner:
+		return source.Disk().DBBytes
+	}
+	return 0
 }
 
 // hostsWhere lists the configured members among the run's hosts that match.
@@ -79,7 +83,7 @@ func (p *Plan) checkHost(m *facts.Member) {
 // checkCredentials ignores the logins of data that is about to be set aside.
 func (p *Plan) checkCredentials() {
 	for _, m := range p.hostsWhere(journal.Host.Member) {
-		if m.CredentialProblem != "" && (p.Main.holds(m) || !m.Disk().AuthEnabled) {
+		if m.CredentialProblem != "" && !p.provided(m) && (p.Main.holds(m) || !m.Disk().AuthEnabled || p.Cluster.Backup != nil) {
 			p.refuse("%s", m.CredentialProblem)
 		}
 	}
@@ -143,15 +147,27 @@ func (p *Plan) refuseForSpace(m *facts.Member, space remote.Space, need int64) {
 }
 
 // checkVersion applies etcd's rule: a server takes data of its own minor version, or the one before.
-func (p *Plan) checkVersion(source, m *facts.Member) {
-	data := max(minorOf(source.Disk().ClusterVersion), minorOf(source.Disk().StorageVersion))
+func (p *Plan) checkVersion(source *facts.Member, name, version string) {
+	data := dataMinor(source.Disk())
 	// The survivor alone raises the new cluster's version to its own.
-	if p.Run.Remedy == journal.Rebuild && m != source {
-		data = max(data, minorOf(source.Host.Version))
+	if p.Run.Remedy == journal.Rebuild && name != p.Run.Survivor() {
+		data = max(data, minorOf(versionOn(p.Cluster.Named(p.Run.Survivor()))))
 	}
-	if server := minorOf(m.Host.Version); data > 0 && server > 0 && (server < data || server > data+1) {
-		p.refuse("%s has etcd %s, which cannot join or run data of version 3.%d. Install etcd 3.%d there.", m.Name, m.Host.Version, data, data)
+	if server := minorOf(version); data > 0 && server > 0 && (server < data || server > data+1) {
+		p.refuse("%s has etcd %s, which cannot join or run data of version 3.%d. Install etcd 3.%d there.", name, version, data, data)
 	}
+}
+
+func dataMinor(disk *snapshot.Disk) int {
+	return max(minorOf(disk.ClusterVersion), minorOf(disk.StorageVersion))
+}
+
+// versionOn is the etcd release that a host runs, or would.
+func versionOn(m *facts.Member) string {
+	if m.Etcd() == nil && m.Needs != nil {
+		return m.Needs.Version
+	}
+	return m.Host.Version
 }
 
 // minorOf returns 6 for "3.6.17", and 0 for anything that is not etcd 3.

@@ -17,24 +17,29 @@ func (p *Plan) rebuild() {
 		return
 	}
 	p.Run = p.newRun(journal.Rebuild)
-	p.Run.ServerVersion = cmp.Or(survivor.Server.Version, survivor.Host.Version)
+	p.Run.ServerVersion = cmp.Or(survivor.Server.Version, versionOn(survivor))
 	p.Run.Losses = p.lossesFrom(survivor)
+	p.rebuildOn(survivor, p.belongs)
+	p.warnOfUnseenLogs(survivor)
+	p.warnOfOldTails()
+	p.checkAbsent(facts.Where(p.Members, p.couldVote))
+	p.preflight(survivor)
+}
+
+// rebuildOn gives each host its part in a new cluster that starts on survivor.
+func (p *Plan) rebuildOn(survivor *facts.Member, joins func(*facts.Member) bool) {
 	p.Run.Hosts = []journal.Host{p.host(survivor, journal.Survivor)}
 	for _, m := range p.Members {
 		switch {
 		case m == survivor:
-		case p.belongs(m):
+		case joins(m):
 			p.Run.Hosts = append(p.Run.Hosts, p.host(m, journal.Joiner))
 		case m.Etcd() != nil && p.HistoryOf(m) != nil:
 			p.Run.Hosts = append(p.Run.Hosts, p.host(m, journal.Retired))
 			p.warn("%s holds data but is not a member. It will be fenced, and stay so.", m.Name)
 		}
 	}
-	p.Run.Steps = rebuildSteps(p.Run)
-	p.warnOfUnseenLogs(survivor)
-	p.warnOfOldTails()
-	p.checkAbsent(facts.Where(p.Members, p.couldVote))
-	p.preflight(survivor)
+	p.Run.Steps = p.rebuildSteps()
 }
 
 func (p *Plan) chooseSurvivor() *facts.Member {
@@ -54,7 +59,7 @@ func (p *Plan) chooseSurvivor() *facts.Member {
 		p.describeDamage()
 	case p.Main.newlyFounded:
 		p.refuse("%s was probably wiped and has founded a new cluster, so it cannot be the survivor. Give --survivor a host that has the real data, and name it with --host.", survivor.Name)
-	case survivor.Etcd() == nil:
+	case !p.workable(survivor):
 		p.refuse("%s has the data to recover but no etcd manifest or unit that can be used. Put that back, or choose another --survivor. %s", survivor.Name, survivor.Host.ConfigError)
 	default:
 		return survivor
@@ -70,13 +75,12 @@ func (p *Plan) couldVote(m *facts.Member) bool {
 
 // Rerank judges the stopped logs, which are final. It fails if the run would now lose more than was approved.
 func Rerank(run *journal.Run, stopped *facts.Cluster) error {
-	survivor := stopped.Of(*run.Host(run.Survivor()))
-	if survivor == nil || !readable(survivor) || !survivor.Disk().HasData {
-		return fmt.Errorf("the data on %s is no longer usable", run.Survivor())
+	d, check := Diagnose(stopped, run.Survivor()), (*Diagnosis).checkSurvivor
+	if run.Backup != nil {
+		check = (*Diagnosis).checkNothingNewer
 	}
-	d := Diagnose(stopped, survivor.Name)
-	if loss := run.Unapproved(d.lossesFrom(survivor)); loss != nil {
-		return fmt.Errorf("the disks changed before they were fenced, and this was not in the plan: %s", loss.Text)
+	if err := check(d, run); err != nil {
+		return err
 	}
 	for i, host := range run.Hosts {
 		if m := stopped.Of(host); m != nil {
@@ -89,6 +93,17 @@ func Rerank(run *journal.Run, stopped *facts.Cluster) error {
 		if h.ReplacedBy == nil && h.HasData() {
 			run.Replaced = append(run.Replaced, journal.Ancestor{ClusterID: h.Best().Disk().ClusterID, Last: h.Best().Disk().Last})
 		}
+	}
+	return nil
+}
+
+func (d *Diagnosis) checkSurvivor(run *journal.Run) error {
+	survivor := d.Cluster.Of(*run.Host(run.Survivor()))
+	if survivor == nil || !readable(survivor) || !survivor.Disk().HasData {
+		return fmt.Errorf("the data on %s is no longer usable", run.Survivor())
+	}
+	if loss := run.Unapproved(d.lossesFrom(survivor)); loss != nil {
+		return fmt.Errorf("the disks changed before they were fenced, and this was not in the plan: %s", loss.Text)
 	}
 	return nil
 }

@@ -14,7 +14,8 @@ func (p *Plan) resumable(run *journal.Run) bool {
 	}
 	history := p.servedBy(run)
 	if history == nil {
-		return true
+		// With a backup, one that has lost all that it restored can begin again.
+		return p.Cluster.Backup == nil || !run.Serving()
 	}
 	intact := 0
 	for _, entry := range voters(history.Roster()) {
@@ -49,12 +50,15 @@ func (p *Plan) resume(unfinished *journal.Run) {
 	if survivor := p.request.Survivor; survivor != "" && p.Run.Remedy == journal.Rebuild && survivor != p.Run.Survivor() {
 		p.refuse("Run %s is unfinished, and its survivor is %s. Resume it without --survivor, or go back with \"requorum undo\" first.", p.Run.ID, p.Run.Survivor())
 	}
+	p.checkSameBackup()
 	var absent []*facts.Member
 	for _, host := range p.Run.Hosts {
 		m := p.Cluster.Of(host)
 		switch {
 		case m != nil && host.Absent && host.Role == journal.Joiner:
 			p.checkStillAway(host, m)
+		case m != nil && m.Access == facts.Reached && p.Run.Awaits(journal.Provide, host.Name):
+			p.checkStillProvidable(m)
 		case m == nil || host.Absent || host.Role == journal.Untouched && p.State(m) == StateHealthy:
 		case m.Etcd() == nil && !p.expendable(host):
 			p.refuse("Run %s cannot go on without %s: %s Bring it back, or go back with \"requorum undo --dead %s\".", p.Run.ID, host.Name, Absence(m), host.Name)

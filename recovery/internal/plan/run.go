@@ -1,17 +1,19 @@
 package plan
 
 import (
+	"strings"
+
 	"github.com/requorum/requorum/recovery/internal/facts"
 	"github.com/requorum/requorum/recovery/internal/journal"
 )
 
 // newRun starts a run's journal with what it inherits from the runs before it.
 func (p *Plan) newRun(remedy journal.Remedy) *journal.Run {
-	run := &journal.Run{
-		Number: 1, State: journal.Running, Remedy: remedy, SingleNode: p.request.SingleNode,
-		ClusterID: p.Main.Best().Disk().ClusterID, KubernetesUID: p.Main.Best().Disk().KubernetesUID,
-		HighestRevision: HighestRevision(p.Cluster),
+	run := &journal.Run{Number: 1, State: journal.Running, Remedy: remedy, SingleNode: p.request.SingleNode, HighestRevision: HighestRevision(p.Cluster)}
+	if p.Main != nil {
+		run.ClusterID, run.KubernetesUID = p.Main.Best().Disk().ClusterID, p.Main.Best().Disk().KubernetesUID
 	}
+	p.noteOpenShift(run)
 	for _, earlier := range p.Cluster.Runs {
 		run.Number = max(run.Number, earlier.Number+1)
 	}
@@ -39,17 +41,22 @@ func (p *Plan) host(m *facts.Member, role journal.Role) journal.Host {
 	host := journal.Host{Name: m.Name, PeerURLs: m.PeerURLs, Address: m.Destination.Address, Selector: m.Destination.Selector, Role: role}
 	// A control plane whose objects are not in this etcd is not ours to stop.
 	host.ControlPlane = len(m.Host.Config.ControlPlane) > 0 && p.Run.KubernetesUID != ""
-	host.Absent = m.Etcd() == nil
+	host.Provided = (role == journal.Joiner && !p.request.SingleNode || role == journal.Survivor && p.mayProvideSurvivor(m)) && p.providable(m)
+	host.Absent = m.Etcd() == nil && !host.Provided
 	switch {
 	case role == journal.Unseen:
 		host.LeftOut = Absence(m)
 	case role != journal.Joiner:
 	case m.Access != facts.Reached:
 		host.LeftOut = "it could not be reached, so it is not fenced"
+	case p.request.SingleNode && !host.Absent:
+		host.LeftOut = journal.ByRequest
+	case p.joinsByKubeadm(m):
+		host.LeftOut = journal.ByKubeadm
+	case host.Absent && m.Needs != nil && len(m.Needs.Obstacles) > 0:
+		host.LeftOut = "it has no etcd manifest or unit, and cannot be given one: " + strings.Join(m.Needs.Obstacles, " ")
 	case host.Absent:
 		host.LeftOut = "it has no etcd manifest or unit"
-	case p.request.SingleNode:
-		host.LeftOut = journal.ByRequest
 	}
 	return host
 }

@@ -5,14 +5,16 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/requorum/requorum/recovery/internal/facts"
 	"github.com/requorum/requorum/recovery/internal/guard"
 	"github.com/requorum/requorum/recovery/internal/journal"
 )
 
 // steps builds a run's list. Its texts are what the operator approves.
 type steps struct {
-	run  *journal.Run
-	list []journal.Step
+	run     *journal.Run
+	cluster *facts.Cluster
+	list    []journal.Step
 }
 
 func (s *steps) add(action journal.Action, text string) {
@@ -56,10 +58,21 @@ func (s *steps) joins() {
 			continue
 		}
 		s.forMember(journal.Admit, host.Name, "take the scaling gate and add %s as a learner")
-		s.forMember(journal.StartMember, host.Name, "configure and start %s, and let it catch up")
-		s.forMember(journal.Promote, host.Name, "promote %s, compare hashes, release the gate")
+		start, promote := "configure and start %s, and let it catch up", "promote %s, compare hashes, release the gate"
+		if host.SelfStarting {
+			start = "wait for %s to start itself and catch up"
+		}
+		if s.run.Remedy.OfMember() {
+			promote = "promote %s and compare hashes"
+		}
+		s.forMember(journal.StartMember, host.Name, start)
+		s.forMember(journal.Promote, host.Name, promote)
 		s.controlPlane(host)
 	}
+	s.afterOperator()
+}
+
+func (s *steps) guardUp() {
 	if s.run.KubernetesUID != "" && (s.run.Remedy == journal.Rebuild || s.run.Guard != nil) {
 		s.add(journal.GuardUp, "scale "+guard.Name+" back, if it exists")
 	}
@@ -74,27 +87,41 @@ func (s *steps) verify() []journal.Step {
 	return s.list
 }
 
-func rebuildSteps(run *journal.Run) []journal.Step {
-	s, survivor := steps{run: run}, run.Survivor()
+func (p *Plan) rebuildSteps() []journal.Step {
+	run := p.Run
+	s, survivor := steps{run: run, cluster: p.Cluster}, run.Survivor()
+	restore := "replay the log of " + survivor + " into a new cluster of one"
+	s.provide()
+	if run.Backup != nil {
+		s.add(journal.Stage, "copy the backup to "+survivor+", and check the copy")
+		restore = "restore the backup on " + survivor + " as a new cluster of one"
+	}
 	s.fence(journal.Host.Touched)
 	s.add(journal.Rank, "check the stopped logs against this plan")
-	s.add(journal.Restore, "replay the log of "+survivor+" into a new cluster of one")
+	s.add(journal.Restore, restore)
 	s.setAside()
 	s.add(journal.Install, "move the restored data into place on "+survivor)
 	s.forMember(journal.StartMember, survivor, "configure and start %s")
 	s.add(journal.Prove, "compare the keys that it serves with the source")
 	s.controlPlane(*run.Host(survivor))
+	s.beforeOperator()
 	if run.KubernetesUID != "" {
 		s.add(journal.GuardDown, "scale "+guard.Name+" to one, if it exists")
 	}
 	s.joins()
-	s.add(journal.Snapshot, "leave a snapshot file of the old data on "+survivor)
+	s.guardUp()
+	if run.Backup == nil {
+		s.add(journal.Snapshot, "leave a snapshot file of the old data on "+survivor)
+	}
+	s.joinCommands()
 	return s.verify()
 }
 
-func mendSteps(run *journal.Run) []journal.Step {
-	s := steps{run: run}
+func (p *Plan) mendSteps() []journal.Step {
+	run := p.Run
+	s := steps{run: run, cluster: p.Cluster}
 	restarted := func(h journal.Host) bool { return h.Role == journal.Restarted }
+	s.provide()
 	s.fence(journal.Host.Touched)
 	s.forHosts(journal.Restart, restarted, "start %s on their own data, and wait for quorum")
 	for _, host := range run.Hosts {
@@ -109,6 +136,8 @@ func mendSteps(run *journal.Run) []journal.Step {
 	}
 	s.setAside()
 	s.joins()
+	s.guardUp()
+	s.joinCommands()
 	return s.verify()
 }
 

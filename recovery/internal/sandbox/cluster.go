@@ -25,8 +25,8 @@ type Cluster struct {
 	reservations []io.Closer
 }
 
-// New writes the configuration of members m1, m2 and so on under dir. It starts nothing.
-func New(dir string, size int, launch Launcher) (*Cluster, error) {
+// New writes the configuration of members m1, m2 and so on under dir, with these further lines. It starts nothing.
+func New(dir string, size int, launch Launcher, settings ...string) (*Cluster, error) {
 	c := &Cluster{}
 	var peers []string
 	for i := range size {
@@ -43,7 +43,7 @@ func New(dir string, size int, launch Launcher) (*Cluster, error) {
 		peers = append(peers, m.Name+"="+m.PeerURL)
 	}
 	for _, m := range c.Members {
-		if err := m.writeConfig(strings.Join(peers, ",")); err != nil {
+		if err := m.writeConfig(strings.Join(peers, ","), settings); err != nil {
 			c.Close()
 			return nil, err
 		}

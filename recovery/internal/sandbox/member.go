@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"sync"
 	"syscall"
 )
@@ -29,7 +30,7 @@ func (m *Member) DataDir() string { return filepath.Join(m.Dir, "data") }
 // LogFile holds the output of all its processes.
 func (m *Member) LogFile() string { return filepath.Join(m.Dir, "etcd.log") }
 
-func (m *Member) writeConfig(initialCluster string) error {
+func (m *Member) writeConfig(initialCluster string, settings []string) error {
 	return os.WriteFile(m.ConfigFile(), fmt.Appendf(nil, `name: %[1]s
 data-dir: %[2]s
 listen-client-urls: %[3]s
@@ -38,7 +39,8 @@ listen-peer-urls: %[4]s
 initial-advertise-peer-urls: %[4]s
 initial-cluster: %[5]s
 initial-cluster-state: new
-`, m.Name, strconv.Quote(m.DataDir()), m.ClientURL, m.PeerURL, initialCluster), 0o600)
+%[6]s
+`, m.Name, strconv.Quote(m.DataDir()), m.ClientURL, m.PeerURL, initialCluster, strings.Join(settings, "\n")), 0o600)
 }
 
 // Start starts etcd unless it is running.

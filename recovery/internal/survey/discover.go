@@ -65,7 +65,10 @@ func (s *Session) visitSeeds(ctx context.Context) error {
 		return err
 	}
 	s.mergeDuplicates()
-	if len(s.Cluster.Reached()) < len(s.Cluster.Members) || s.Cluster.Find(func(m *facts.Member) bool { return len(m.PeerURLs) > 0 }) != nil {
+	known := func(m *facts.Member) bool {
+		return m.Access != facts.Reached || len(m.PeerURLs) > 0 || len(m.Host.Journals) > 0
+	}
+	if s.Cluster.Backup != nil || s.Cluster.Find(known) != nil {
 		return nil
 	}
 	first := s.Cluster.Members[0]
@@ -92,6 +95,7 @@ func (s *Session) leads() (leads []lead) {
 			}
 		}
 	}
+	leads = append(leads, s.leadsFromBackup()...)
 	var hosts []journal.Host
 	switch last := s.Cluster.Runs.Last(); {
 	case last != nil && last.State == journal.Undone && (s.options.PastHosts || size == 0):
@@ -109,18 +113,39 @@ func (s *Session) leads() (leads []lead) {
 	return leads
 }
 
+// leadsFromBackup gives none unless a named host is itself in the backup, which may well be of a cluster that still runs elsewhere.
+func (s *Session) leadsFromBackup() (leads []lead) {
+	if s.Cluster.Backup == nil || s.Cluster.Find(func(m *facts.Member) bool { return len(m.Disk().Members) > 1 }) != nil {
+		return nil
+	}
+	ours := false
+	for _, entry := range s.Cluster.Backup.Disk.Members {
+		leads = append(leads, lead{Member: entry})
+		ours = ours || s.Cluster.Find(func(m *facts.Member) bool { return m.Named && (m.HasPeerURL(entry.PeerURLs) || mayBe(m, entry)) }) != nil
+	}
+	if !ours {
+		return nil
+	}
+	return leads
+}
+
+// mayBe reports whether a seed that could not say who it is has this entry's name or address.
+func mayBe(seed *facts.Member, entry snapshot.Member) bool {
+	if len(seed.PeerURLs) > 0 || len(entry.PeerURLs) == 0 {
+		return false
+	}
+	hostname := facts.Hostname(entry.PeerURLs[0])
+	return seed.Name == cmp.Or(entry.Name, hostname) || strings.EqualFold(hostOf(seed.Destination.Address), hostname)
+}
+
 // follow adds a member for each lead that is not one yet, and returns those that are still to be visited.
 func (s *Session) follow(leads []lead) (wave []*facts.Member) {
 	for _, l := range leads {
 		if len(l.PeerURLs) == 0 || s.Cluster.For(l.Member) != nil {
 			continue
 		}
-		hostname := facts.Hostname(l.PeerURLs[0])
-		name := cmp.Or(l.Name, hostname)
-		// A seed that could not say who it is.
-		if seed := s.Cluster.Find(func(m *facts.Member) bool {
-			return len(m.PeerURLs) == 0 && (m.Name == name || strings.EqualFold(hostOf(m.Destination.Address), hostname))
-		}); seed != nil {
+		name := cmp.Or(l.Name, facts.Hostname(l.PeerURLs[0]))
+		if seed := s.Cluster.Find(func(m *facts.Member) bool { return mayBe(m, l.Member) }); seed != nil {
 			seed.Name, seed.PeerURLs = name, l.PeerURLs
 			continue
 		}
@@ -163,7 +188,7 @@ func (s *Session) mergeDuplicates() {
 		case len(m.PeerURLs) == 0: // named twice
 		case len(owner.PeerURLs) == 0:
 			owner.Name, owner.PeerURLs = m.Name, m.PeerURLs
-		case owner.Name == m.Name || sharePort(owner.PeerURLs, m.PeerURLs) && !isLoopback(m.PeerURLs[0]):
+		case owner.Name == m.Name || sharePort(owner.PeerURLs, m.PeerURLs) && !facts.IsLoopback(m.PeerURLs[0]):
 			owner.Aliases = append(owner.Aliases, m.PeerURLs...)
 		default:
 			s.link(m).sameAs = nil
@@ -182,11 +207,6 @@ func sharePort(a, b []string) bool {
 	return slices.ContainsFunc(a, func(x string) bool {
 		return slices.ContainsFunc(b, func(y string) bool { return portOf(x) == portOf(y) })
 	})
-}
-
-func isLoopback(url string) bool {
-	host := facts.Hostname(url)
-	return host == "localhost" || net.ParseIP(host).IsLoopback()
 }
 
 func (s *Session) makeNamesUnique() (obstacles []string) {

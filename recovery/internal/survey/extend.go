@@ -53,7 +53,11 @@ func (s *Session) Lock(ctx context.Context, m *facts.Member, operator string) er
 	if err != nil {
 		return fmt.Errorf("%s: %w", m.Name, err)
 	}
-	return s.Resurvey(ctx, m)
+	if err := s.Resurvey(ctx, m); err != nil {
+		return err
+	}
+	s.mergeJournals()
+	return nil
 }
 
 // Resurvey reads one reached host again, in place, after its configuration may have changed.

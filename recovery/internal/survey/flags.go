@@ -61,7 +61,7 @@ func (s *Session) checkSilentEndpoint(endpoint string, cause error) error {
 	known := s.Cluster.Find(func(m *facts.Member) bool {
 		return m.Name == hostname || len(m.PeerURLs) > 0 && facts.Hostname(m.PeerURLs[0]) == hostname || facts.Hostname(s.clientURL(m)) == hostname
 	})
-	if known != nil || isLoopback(endpoint) {
+	if known != nil || facts.IsLoopback(endpoint) {
 		return nil
 	}
 	return fault.Usage("--endpoints %s is none of these members, and did not answer (%v); drop the flag, as the endpoints are found on the hosts", endpoint, cause)

@@ -24,7 +24,7 @@ func (s *Session) Inspect(ctx context.Context) error {
 				return fmt.Errorf("%s: %w", m.Name, err)
 			}
 			// This reads every key, so it also finds damage that the survey's quicker look does not.
-			if m.Disk().HasData && !m.Disk().Unusable && !m.Server.Quorate {
+			if m.Disk().HasData && !m.Disk().Unusable && !m.Server.Quorate && s.Cluster.Backup == nil {
 				ctx, cancel := context.WithTimeout(ctx, s.options.Patience)
 				defer cancel()
 				m.NeededKeys, err = s.Host(m).NeededKeys(ctx, m.Host.Dirs)
@@ -46,22 +46,20 @@ func (s *Session) Inspect(ctx context.Context) error {
 
 // blockedPeers cannot listen on a stopped member's port, so it takes a refusal there as proof of a route.
 func (s *Session) blockedPeers(ctx context.Context, from *facts.Member, peers []*facts.Member) ([]string, error) {
-	blocked := make([]bool, len(peers))
-	err := parallel.Each(peers, func(to *facts.Member) error {
+	blocked, err := parallel.Map(peers, func(to *facts.Member) (string, error) {
 		if to == from {
-			return nil
+			return "", nil
 		}
 		for _, url := range to.PeerURLs {
 			state, err := s.Host(from).Probe(ctx, facts.Address(url))
 			steady := to.Server.Answered && to.Disk().HasData
 			if err != nil || state == remote.PortOpen || state == remote.PortClosed && !steady {
-				return err
+				return "", err
 			}
 		}
-		blocked[slices.Index(peers, to)] = true
-		return nil
+		return to.Name, nil
 	})
-	return facts.Names(facts.Where(peers, func(to *facts.Member) bool { return blocked[slices.Index(peers, to)] })), err
+	return slices.DeleteFunc(blocked, func(name string) bool { return name == "" }), err
 }
 
 func (s *Session) credentialProblem(ctx context.Context, m *facts.Member) string {
@@ -74,16 +72,23 @@ func (s *Session) credentialProblem(ctx context.Context, m *facts.Member) string
 	if tls && m.Etcd().Client.CA != "" && !found {
 		return fmt.Sprintf("found no valid client certificate that the etcd on %s trusts; renew them, or give one with --cert and --key", m.Name)
 	}
-	if !m.Disk().AuthEnabled {
+	data, backup := m.Disk(), s.Cluster.Backup
+	if backup != nil {
+		data = &backup.Disk
+	}
+	if !data.AuthEnabled {
 		return ""
 	}
 	if login := s.options.Credentials.Login; login != nil {
+		if backup != nil {
+			return backup.LoginProblem
+		}
 		if err := s.Host(m).CheckLogin(ctx, m.Host.Dirs, login.User, login.Password); err != nil {
 			return fmt.Sprintf("etcd's auth is on, and --user does not fit the data on %s: %v", m.Name, err)
 		}
 		return ""
 	}
-	if tls && m.Etcd().Client.RequireClientCert && slices.Contains(m.Disk().RootUsers, chosen.user) {
+	if tls && m.Etcd().Client.RequireClientCert && slices.Contains(data.RootUsers, chosen.user) {
 		return ""
 	}
 	return "etcd's auth is on, and adding members needs the root role; give --user, or a --cert and --key whose common name has that role"

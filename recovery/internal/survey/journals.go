@@ -11,18 +11,22 @@ import (
 
 // mergeJournals sets the cluster's runs, and describes the copies that cannot be read.
 func (s *Session) mergeJournals() (unreadable []string) {
-	var copies []*journal.Run
+	var recoveries, changes []*journal.Run
 	for _, m := range s.Cluster.Members {
 		for id, content := range m.Host.Journals {
 			run, err := journal.Decode(content)
-			if err != nil {
+			switch {
+			case err != nil:
 				unreadable = append(unreadable, fmt.Sprintf("the journal of run %s on %s cannot be read: %v; use the release that wrote it, or copy the file from another host", id, m.Name, err))
-			} else if !ofAnotherEtcd(run, m) {
-				copies = append(copies, run)
+			case ofAnotherEtcd(run, m):
+			case run.Remedy.OfMember():
+				changes = append(changes, run)
+			default:
+				recoveries = append(recoveries, run)
 			}
 		}
 	}
-	s.Cluster.Runs = journal.Merge(copies)
+	s.Cluster.Runs, s.Cluster.Changes = journal.Merge(recoveries), journal.Merge(changes)
 	for _, m := range s.Cluster.Reached() {
 		for _, run := range s.Cluster.Runs {
 			if _, known := m.Host.Traces[run.ID]; !known {

@@ -58,7 +58,7 @@ func (s *Session) EtcdOf(entry snapshot.Member) (*clients.Etcd, error) {
 
 // OutwardURL picks the one of a member's URLs to use from another host, where a loopback URL would lead to that host's own server.
 func OutwardURL(urls []string) string {
-	return urls[max(0, slices.IndexFunc(urls, func(url string) bool { return !isLoopback(url) }))]
+	return urls[max(0, slices.IndexFunc(urls, func(url string) bool { return !facts.IsLoopback(url) }))]
 }
 
 // viewpoint is the host from which, and with whose certificates, a member's server is dialled.
@@ -96,6 +96,9 @@ func (s *Session) identity(m *facts.Member) (identity, bool) {
 	for _, other := range s.Cluster.Reached() {
 		administrators = append(administrators, other.Disk().RootUsers...)
 	}
+	if backup := s.Cluster.Backup; backup != nil {
+		administrators = append(administrators, backup.Disk.RootUsers...)
+	}
 	return chooseIdentity(pairs, m.Host.Certificates.ClientCAs, administrators, m.Host.Clock)
 }
 
@@ -106,7 +109,7 @@ func (s *Session) clientURL(m *facts.Member) string {
 	for _, other := range s.Cluster.Reached() {
 		for _, entry := range other.Disk().Members {
 			// A loopback URL would lead to the server of the host that dials.
-			if m.Is(entry) && len(entry.ClientURLs) > 0 && isLoopback(entry.ClientURLs[0]) == isLoopback(entry.PeerURLs[0]) {
+			if m.Is(entry) && len(entry.ClientURLs) > 0 && facts.IsLoopback(entry.ClientURLs[0]) == facts.IsLoopback(entry.PeerURLs[0]) {
 				return entry.ClientURLs[0]
 			}
 		}

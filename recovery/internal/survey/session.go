@@ -30,6 +30,8 @@ type Options struct {
 	LockFor string
 	// PastHosts also visits the hosts of a finished run that are no longer members.
 	PastHosts bool
+	// Backup, if set, is to be restored. Its members count where the hosts have forgotten their own.
+	Backup *facts.Backup
 	// Patience bounds a host whose agent runs but whose disk hangs.
 	Patience time.Duration
 	Observe  event.Observer
@@ -62,7 +64,7 @@ type link struct {
 
 // Open surveys the cluster. The caller closes the session.
 func Open(ctx context.Context, options Options) (*Session, error) {
-	s := &Session{Cluster: &facts.Cluster{}, options: options, links: map[*facts.Member]*link{}, owners: map[string]*facts.Member{}, strangers: map[string]*clients.Etcd{}}
+	s := &Session{Cluster: &facts.Cluster{Backup: options.Backup}, options: options, links: map[*facts.Member]*link{}, owners: map[string]*facts.Member{}, strangers: map[string]*clients.Etcd{}}
 	_, err := options.Observe.Step("survey", "read every host's disk and ask its server", func() error {
 		if err := s.discover(ctx); err != nil {
 			return err

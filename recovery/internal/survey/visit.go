@@ -86,7 +86,8 @@ func (s *Session) claim(identity string, m *facts.Member) *facts.Member {
 
 // adopt takes on what a host says of itself, unless it is a stranger that now has a member's address.
 func adopt(m *facts.Member, found remote.Facts) error {
-	if etcd := found.Config.Etcd; etcd != nil {
+	// Installing a package starts a default etcd on loopback, which says nothing of who the host is.
+	if etcd := found.Config.Etcd; etcd != nil && (len(m.PeerURLs) == 0 || facts.IsLoopback(m.PeerURLs[0]) || !facts.IsLoopback(etcd.PeerURLs[0])) {
 		if !m.Named && etcd.Name != m.Name && !m.HasPeerURL(etcd.PeerURLs) {
 			return fmt.Errorf("%s runs another etcd, %q at %v; say where %s is in an inventory", m.Destination.Address, etcd.Name, etcd.PeerURLs, m.Name)
 		}

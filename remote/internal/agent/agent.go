@@ -67,6 +67,7 @@ func (a *Agent) Serve(conn io.ReadWriteCloser) error {
 	wire.Handle(&s, Kept, a.kept)
 
 	handleChange(&s, a, WriteJournal, a.writeJournal)
+	wire.HandleUpload(&s, StageBackup, a.stageBackup)
 	handleChange(&s, a, Fence, a.fence)
 	handleChange(&s, a, Restore, a.restore)
 	handleChange(&s, a, SetAside, onRecord(a, a.setAside))

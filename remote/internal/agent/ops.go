@@ -26,6 +26,7 @@ const (
 // Operations that change the host. Each belongs to a run, and is safe to repeat. A plain string is the run's ID.
 const (
 	WriteJournal      wire.Op[Journal, wire.None]                = "write-journal"
+	StageBackup       wire.Op[StageRequest, Staged]              = "stage-backup"
 	Fence             wire.Op[FenceRequest, wire.None]           = "fence"
 	Restore           wire.Op[RestoreRequest, snapshot.Restored] = "restore"
 	SetAside          wire.Op[string, wire.None]                 = "set-aside"
@@ -79,6 +80,21 @@ type RestoreRequest struct {
 	Bump          int64
 	AcceptDamage  bool
 	ServerVersion string
+	// FromBackup restores the backup that the run has staged, in the place of the host's own data.
+	FromBackup bool
+}
+
+// StageRequest announces the bytes of a backup.
+type StageRequest struct {
+	Run      string
+	Selector Selector
+	Bytes    int64
+}
+
+// Staged is where a backup's copy lies, and its SHA-256.
+type Staged struct {
+	Path string
+	Hash []byte
 }
 
 // ConfigureRequest gives a member the initial cluster that it will start with.

@@ -31,7 +31,13 @@ func (a *Agent) restore(ctx context.Context, req RestoreRequest, progress wire.P
 	}
 	etcd := rec.Config.Etcd
 	source := snapshot.Source{Dirs: rec.dirs(slot.live), AcceptDamage: req.AcceptDamage, ServerVersion: req.ServerVersion, Progress: progress}
-	disk, err := snapshot.Examine(ctx, source.Dirs)
+	var disk snapshot.Disk
+	if req.FromBackup {
+		source = snapshot.Source{File: stagedBackup(rec.Slots), Progress: progress}
+		err = prepareDataDir(*etcd)
+	} else {
+		disk, err = snapshot.Examine(ctx, source.Dirs)
+	}
 	if err != nil {
 		return restored, err
 	}
@@ -58,7 +64,7 @@ func (a *Agent) restore(ctx context.Context, req RestoreRequest, progress wire.P
 // takeAfter gives a staged tree the owner, modes and SELinux label of the one that it replaces.
 func takeAfter(staged, old, oldMember string) error {
 	if !durable.Exists(old) {
-		old = oldMember // a lost log directory leaves no model
+		old = nearestExisting(oldMember) // a lost directory leaves no model
 	}
 	dirAttrs, err := durable.AttributesOf(old)
 	if err != nil {

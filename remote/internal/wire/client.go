@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"sync"
 	"time"
 
 	"github.com/hashicorp/yamux"
@@ -35,7 +36,16 @@ func (c *Client) Closed() bool { return c.session.IsClosed() }
 
 // Call runs the operation on the agent. Cancelling ctx cancels it there. progress may be nil.
 func (o Op[Request, Result]) Call(ctx context.Context, c *Client, req Request, progress Progress) (Result, error) {
-	result, stream, err := o.exchange(ctx, c, req, progress)
+	return o.call(ctx, c, req, nil, progress)
+}
+
+// Upload runs an operation that the agent registered with HandleUpload.
+func (o Op[Request, Result]) Upload(ctx context.Context, c *Client, req Request, content io.Reader) (Result, error) {
+	return o.call(ctx, c, req, content, nil)
+}
+
+func (o Op[Request, Result]) call(ctx context.Context, c *Client, req Request, content io.Reader, progress Progress) (Result, error) {
+	result, stream, err := o.exchange(ctx, c, req, content, progress)
 	if err == nil {
 		stream.Close()
 	}
@@ -44,14 +54,14 @@ func (o Op[Request, Result]) Call(ctx context.Context, c *Client, req Request, p
 
 // Tunnel runs an operation that the agent registered with HandleTunnel.
 func (o Op[Request, Result]) Tunnel(ctx context.Context, c *Client, req Request) (net.Conn, error) {
-	_, stream, err := o.exchange(ctx, c, req, nil)
+	_, stream, err := o.exchange(ctx, c, req, nil, nil)
 	if err != nil {
 		return nil, err
 	}
 	return tunnel{stream}, nil
 }
 
-func (o Op[Request, Result]) exchange(ctx context.Context, c *Client, req Request, progress Progress) (result Result, _ net.Conn, err error) {
+func (o Op[Request, Result]) exchange(ctx context.Context, c *Client, req Request, content io.Reader, progress Progress) (result Result, _ net.Conn, err error) {
 	if ctx.Err() != nil {
 		return result, nil, context.Cause(ctx)
 	}
@@ -64,7 +74,7 @@ func (o Op[Request, Result]) exchange(ctx context.Context, c *Client, req Reques
 		return result, nil, ErrDisconnected
 	}
 	stop := context.AfterFunc(ctx, func() { _ = stream.SetDeadline(time.Now()) })
-	answer, err := converse(stream, request{Op: string(o), Body: body}, progress)
+	answer, err := converse(stream, request{Op: string(o), Body: body}, content, progress)
 	switch {
 	case !stop():
 		err = context.Cause(ctx)
@@ -85,9 +95,20 @@ func (o Op[Request, Result]) exchange(ctx context.Context, c *Client, req Reques
 	return result, nil, err
 }
 
-func converse(stream net.Conn, req request, progress Progress) (reply, error) {
+func converse(stream net.Conn, req request, content io.Reader, progress Progress) (reply, error) {
 	if err := writeFrame(stream, req); err != nil {
 		return reply{}, err
+	}
+	if content != nil {
+		// The agent may answer, with a failure, before it has read everything.
+		var sending sync.WaitGroup
+		defer sending.Wait()
+		defer func() { _ = stream.SetWriteDeadline(time.Now()) }()
+		sending.Go(func() {
+			if _, err := io.CopyBuffer(stream, content, make([]byte, 256<<10)); err != nil {
+				stream.Close() // the agent then fails for want of the rest
+			}
+		})
 	}
 	for {
 		answer, err := readFrame[reply](stream)

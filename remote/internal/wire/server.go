@@ -37,6 +37,17 @@ func Handle[Request, Result any](s *Server, op Op[Request, Result], run func(con
 	})
 }
 
+// HandleUpload registers an operation whose request is followed by bytes. The request must say how many.
+func HandleUpload[Request, Result any](s *Server, op Op[Request, Result], run func(context.Context, Request, io.Reader) (Result, error)) {
+	register(s, op, func(ctx context.Context, stream net.Conn, req Request) error {
+		result, err := run(ctx, req, stream)
+		if err != nil {
+			return err
+		}
+		return writeResult(stream, result)
+	})
+}
+
 // HandleTunnel registers an operation whose stream is then joined to the connection that dial returns.
 func HandleTunnel[Request any](s *Server, op Op[Request, None], dial func(context.Context, Request) (net.Conn, error)) {
 	register(s, op, func(ctx context.Context, stream net.Conn, req Request) error {

@@ -1,0 +1,17 @@
+package facts
+
+import (
+	"github.com/requorum/requorum/recovery/internal/journal"
+	"github.com/requorum/requorum/snapshot"
+)
+
+// Backup is a verified backup, and how the cluster's data differs from it.
+type Backup struct {
+	journal.Backup
+	Disk       snapshot.Disk
+	NeededKeys []string
+	// LoginProblem says why --user does not fit its data.
+	LoginProblem string
+	// Differences describes, for the best member of each history, what restoring would undo. It is empty where nothing differs.
+	Differences map[*Member]string
+}

@@ -1,0 +1,265 @@
+package plan
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/requorum/requorum/recovery/internal/facts"
+	"github.com/requorum/requorum/recovery/internal/fault"
+	"github.com/requorum/requorum/recovery/internal/guard"
+	"github.com/requorum/requorum/recovery/internal/journal"
+	"github.com/requorum/requorum/recovery/internal/quorum"
+	"github.com/requorum/requorum/snapshot"
+)
+
+// Change is what the operator asked of the membership.
+type Change struct {
+	// Joiner and Leaver are the same member for a replacement in place. Either may be nil.
+	Joiner, Leaver *facts.Member
+	// SelfStarting admits the joiner without touching its host.
+	SelfStarting   bool
+	Dead           []string
+	AcceptDataLoss bool
+
+	// Anchor is the member whose cluster is meant, and Health its membership, read after the survey. Other joins may be under way.
+	Anchor *facts.Member
+	Health quorum.Health
+	// Stranded names the API servers whose last live endpoint is the leaver, and Unsynced those that would lack a voter.
+	Stranded, Unsynced []string
+}
+
+// Anchor returns the serving member whose cluster a change is made to, or says why there is none.
+func Anchor(c *facts.Cluster) (*facts.Member, error) {
+	if len(c.Reached()) == 0 {
+		return nil, errors.New(c.Members[0].AccessError)
+	}
+	if run := c.Runs.Unfinished(); run != nil {
+		return nil, fault.Refusal("run %s is unfinished; finish it with \"requorum recover\", or go back with \"requorum undo\"", run.ID)
+	}
+	d := Diagnose(c, "")
+	for _, m := range c.Members {
+		h := d.HistoryOf(m)
+		// Only a host that the operator named can stand for a side of a split.
+		if m.Etcd() != nil && m.Server.Quorate && h != nil && !h.newlyFounded && (h == d.Main && len(d.contenders()) < 2 || m.Named && h.HasData()) {
+			return m, nil
+		}
+	}
+	return nil, fault.Refusal("no member can be changed now. %s Run \"requorum recover\"", d.Summary)
+}
+
+// changing is a plan for one Change.
+type changing struct {
+	*Plan
+	Change
+	// early are removed before the joiner is admitted, and late after it votes.
+	early, late []string
+}
+
+// Member plans a change of one member. Its only errors are of usage.
+func Member(c *facts.Cluster, change Change) (*Plan, error) {
+	p := changing{Change: change, Plan: &Plan{
+		Diagnosis: Diagnose(c, change.Anchor.Name), Problems: slices.Clone(c.Obstacles),
+		request: Request{Dead: change.Dead, AcceptDataLoss: change.AcceptDataLoss},
+	}}
+	if err := p.checkNames(); err != nil {
+		return nil, err
+	}
+	if p.resumeChange() || !p.worthChanging() {
+		return p.Plan, nil
+	}
+	p.Run = p.newRun(p.remedy())
+	p.Run.Guard = nil
+	p.assignRoles()
+	p.Run.Steps = p.steps()
+	p.checkOneHistory()
+	if len(p.Stranded) > 0 {
+		p.refuse("%s is the last live etcd endpoint of the API server on %s. Give that the others with \"requorum endpoints sync\" or, if it serves only from its own host's member, stop it first.", p.Leaver.Name, strings.Join(p.Stranded, ", "))
+	}
+	if p.Joiner != nil {
+		p.checkJoiner()
+		p.checkAlarms()
+		p.preflight(p.Anchor)
+	} else {
+		p.checkCredentials()
+	}
+	p.requireConsent()
+	return p.Plan, nil
+}
+
+func (p *changing) remedy() journal.Remedy {
+	switch {
+	case p.Joiner == nil:
+		return journal.MemberRemove
+	case p.Leaver == nil:
+		return journal.MemberAdd
+	}
+	return journal.MemberReplace
+}
+
+// live finds a host in the membership as it is now.
+func (p *changing) live(m *facts.Member) (entry snapshot.Member, listed, serves bool) {
+	if m == nil {
+		return entry, false, false
+	}
+	if i := slices.IndexFunc(p.Health.Voters, func(v quorum.Voter) bool { return m.Is(v.Member) }); i >= 0 {
+		return p.Health.Voters[i].Member, true, p.Health.Voters[i].Fault == nil
+	}
+	if i := slices.IndexFunc(p.Health.Learners, m.Is); i >= 0 {
+		return p.Health.Learners[i], true, false
+	}
+	return entry, false, false
+}
+
+// joined reports whether the joiner is already what it should become.
+func (p *changing) joined() bool {
+	_, _, serves := p.live(p.Joiner)
+	return serves && p.Joiner != p.Leaver
+}
+
+func (p *changing) worthChanging() bool {
+	_, listed, _ := p.live(p.Leaver)
+	unfenced := p.Leaver != nil && p.Leaver.Etcd() != nil && !p.Leaver.Host.Fenced && p.Main.holds(p.Leaver)
+	return p.Joiner != nil && !p.joined() || listed || unfenced
+}
+
+// resumeChange takes up an interrupted change whose joiner is still in the membership. Any other starts afresh.
+func (p *changing) resumeChange() bool {
+	entry, listed, serves := p.live(p.Joiner)
+	if !listed || !serves && !entry.Learner {
+		return false
+	}
+	for _, run := range slices.Backward(p.Cluster.Changes) {
+		i := slices.IndexFunc(run.Hosts, func(h journal.Host) bool { return h.Role == journal.Joiner && p.Cluster.Of(h) == p.Joiner })
+		if i < 0 {
+			continue
+		}
+		if run.State != journal.Running || run.Remedy != p.remedy() || run.ClusterID != p.Anchor.Disk().ClusterID || run.Hosts[i].Missing() || !run.Did(journal.SetAside, "") {
+			return false
+		}
+		p.Run, p.Resumed = run.Clone(), true
+		// Other members may have come and gone since.
+		p.Run.Hosts = slices.DeleteFunc(p.Run.Hosts, func(h journal.Host) bool { return h.Role == journal.Untouched })
+		p.addServingVoters()
+		return true
+	}
+	return false
+}
+
+func (p *changing) addServingVoters() {
+	for _, voter := range p.Health.Voters {
+		m := p.Cluster.For(voter.Member)
+		if m != nil && voter.Fault == nil && m.Server.Quorate && !slices.ContainsFunc(p.Run.Hosts, func(h journal.Host) bool { return p.Cluster.Of(h) == m }) {
+			p.Run.Hosts = append(p.Run.Hosts, p.host(m, journal.Untouched))
+		}
+	}
+}
+
+func (p *changing) assignRoles() {
+	if p.joined() {
+		p.Joiner = nil // an earlier attempt got that far
+	}
+	if p.Joiner != nil {
+		p.addJoiner()
+	}
+	if p.Leaver != nil && p.Leaver != p.Joiner {
+		p.addLeaver(p.Leaver)
+	}
+	for _, voter := range p.Health.Down() {
+		m := p.Cluster.For(voter.Member)
+		switch name := quorum.Label(voter.Member); {
+		case m != nil && (m == p.Joiner || m == p.Leaver):
+		case m != nil && (p.declaredDead(m) || p.Joiner != nil && m.Name == p.Joiner.Name && !m.Alive()):
+			p.addLeaver(m)
+		case p.Joiner != nil:
+			p.refuse("A member joins only while every voter serves, and %s does not: %s Mend it, or have it removed first with --dead %[1]s.", name, sentence(voter.Fault.Error()))
+		default:
+			p.Run.Hosts = append(p.Run.Hosts, journal.Host{Name: name, PeerURLs: voter.PeerURLs, Role: journal.Unseen, Absent: true, LeftOut: "it does not serve: " + voter.Fault.Error()})
+		}
+	}
+	for _, name := range p.Dead {
+		if _, _, serves := p.live(p.Cluster.Named(name)); serves {
+			p.refuse("--dead names %s, but that member serves. Take it out of --dead.", name)
+		}
+	}
+	p.addServingVoters()
+	if p.Cluster.Find(func(m *facts.Member) bool {
+		h := p.Run.Host(m.Name)
+		return h != nil && h.Role == journal.Untouched && m.Etcd() != nil
+	}) == nil {
+		p.refuse("No other serving voter's host could be reached, and the change is made through one. Name one with --host.")
+	}
+}
+
+func (p *changing) addJoiner() {
+	m := p.Joiner
+	host := p.host(m, journal.Joiner)
+	if servesThroughOthers(m) {
+		host.ControlPlane = false
+	}
+	entry, listed, _ := p.live(m)
+	if p.SelfStarting {
+		host = journal.Host{Name: m.Name, PeerURLs: m.PeerURLs, Role: journal.Joiner, Absent: true, SelfStarting: true}
+		listed = listed && !entry.Learner // nothing here could empty its disk for a second try
+	}
+	if listed {
+		host.FormerID = entry.ID
+		p.early = append(p.early, host.Name)
+		p.checkRemovable(entry)
+	}
+	p.Run.Hosts = append(p.Run.Hosts, host)
+}
+
+func (p *changing) addLeaver(m *facts.Member) {
+	entry, listed, serves := p.live(m)
+	host := p.host(m, journal.Retired)
+	host.ControlPlane, host.FormerID = false, entry.ID
+	host.Absent = host.Absent || m != p.Leaver
+	if p.Joiner != nil && p.Joiner.Name == m.Name {
+		host.Name += "~old"
+	}
+	p.Run.Hosts = append(p.Run.Hosts, host)
+	switch {
+	case !listed:
+	// A member that serves stays until its successor votes, so the cluster never has less to spare.
+	case serves && p.Joiner != nil && !p.Run.Hosts[0].Missing():
+		p.late = append(p.late, host.Name)
+	default:
+		p.early = append(p.early, host.Name)
+		p.checkRemovable(entry)
+	}
+	if host.Absent {
+		p.warn("etcd on %s is not fenced. The cluster shuts a removed member out, but disable it there if the host returns.", m.Name)
+	}
+}
+
+func (p *changing) checkRemovable(entry snapshot.Member) {
+	if err := p.Health.CanRemove(entry.ID); err != nil {
+		p.refuse("%s cannot be removed: %s Add or mend another member first.", quorum.Label(entry), sentence(err.Error()))
+	}
+}
+
+// steps removes a member before it stops it: stopping one that has no vote cannot cost quorum, whatever has happened since the plan.
+func (p *changing) steps() []journal.Step {
+	s := steps{run: p.Run, cluster: p.Cluster}
+	remove := func(names []string) {
+		for _, name := range names {
+			s.forMember(journal.Remove, name, "remove %s from the membership")
+		}
+	}
+	s.provide()
+	remove(p.early)
+	s.fence(func(h journal.Host) bool { return h.Touched() && h.Role == journal.Joiner })
+	s.setAside()
+	s.joins()
+	if len(p.Unsynced) > 0 && len(p.Run.Names(journal.Host.Missing)) == 0 {
+		s.add(journal.Endpoints, "give the API server on "+strings.Join(p.Unsynced, ", ")+" the full list of voters, and restart it")
+	}
+	remove(p.late)
+	s.forHosts(journal.Retire, func(h journal.Host) bool { return h.Touched() && h.Role == journal.Retired }, "stop etcd on %s, and keep it stopped")
+	if p.Run.KubernetesUID != "" {
+		s.add(journal.GuardFollow, "scale "+guard.Name+" to the voters, if it exists")
+	}
+	s.joinCommands()
+	return s.verify()
+}

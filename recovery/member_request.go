@@ -1,0 +1,232 @@
+package recovery
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"net"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/requorum/requorum/recovery/internal/clients"
+	"github.com/requorum/requorum/recovery/internal/endpoints"
+	"github.com/requorum/requorum/recovery/internal/facts"
+	"github.com/requorum/requorum/recovery/internal/fault"
+	"github.com/requorum/requorum/recovery/internal/plan"
+	"github.com/requorum/requorum/recovery/internal/provision"
+	"github.com/requorum/requorum/recovery/internal/quorum"
+	"github.com/requorum/requorum/recovery/internal/survey"
+	"github.com/requorum/requorum/recovery/internal/wait"
+	"github.com/requorum/requorum/snapshot"
+)
+
+// memberRequest gathers what the planner must know about one change of the membership.
+type memberRequest struct {
+	session      *survey.Session
+	options      MemberOptions
+	provisioning provision.Options
+	change       plan.Change
+	warnings     []string
+}
+
+func (r *memberRequest) plan(ctx context.Context, leaver, joiner string) (_ *plan.Plan, err error) {
+	c := &r.change
+	c.SelfStarting, c.Dead, c.AcceptDataLoss = r.options.NoStart, r.options.Dead, r.options.AcceptDataLoss
+	if c.Anchor, err = plan.Anchor(r.session.Cluster); err != nil {
+		return nil, err
+	}
+	if c.Leaver, err = r.findLeaver(ctx, leaver); err != nil {
+		return nil, err
+	}
+	if c.Joiner, err = r.findJoiner(ctx, joiner); err != nil {
+		return nil, err
+	}
+	// The host that was named with --host may be the very one that goes.
+	if other := r.session.Cluster.Find(func(m *facts.Member) bool {
+		return m != c.Leaver && m != c.Joiner && m.Etcd() != nil && m.Server.Quorate && m.Server.ClusterID == c.Anchor.Server.ClusterID
+	}); other != nil {
+		c.Anchor = other
+	}
+	if err := r.readHealth(ctx); err != nil {
+		return nil, err
+	}
+	if err := r.session.Inspect(ctx); err != nil {
+		return nil, err
+	}
+	if err := r.weighEndpoints(ctx); err != nil {
+		return nil, err
+	}
+	p, err := plan.Member(r.session.Cluster, *c)
+	if err == nil && p.Run != nil {
+		p.Run.Warn(r.warnings...)
+	}
+	return p, err
+}
+
+// known finds a surveyed host by its member's name, its address, or its member's ID or peer URL.
+func (r *memberRequest) known(word string) *facts.Member {
+	c := r.session.Cluster
+	if m := c.Named(word); m != nil {
+		return m
+	}
+	for _, entry := range r.change.Anchor.Disk().Members {
+		if strconv.FormatUint(entry.ID, 16) == word {
+			return c.For(entry)
+		}
+	}
+	matches := facts.Where(c.Members, func(m *facts.Member) bool {
+		return m.Destination.Address == word || slices.ContainsFunc(m.PeerURLs, func(url string) bool { return url == word || facts.Hostname(url) == word })
+	})
+	if len(matches) == 1 {
+		return matches[0]
+	}
+	return nil
+}
+
+func (r *memberRequest) findLeaver(ctx context.Context, word string) (m *facts.Member, err error) {
+	if word == "" {
+		return nil, nil
+	}
+	members := strings.Join(facts.Names(r.session.Cluster.Members), ", ")
+	if m = r.known(word); m == nil {
+		// An interrupted command may have removed it already, and not yet fenced it.
+		m, err = r.session.Visit(ctx, word, true)
+		if err != nil || m.Disk().ClusterID != r.change.Anchor.Disk().ClusterID {
+			return nil, fault.Usage("%q names no member; the members are %s", word, members)
+		}
+	}
+	return m, r.lock(ctx, m)
+}
+
+func (r *memberRequest) findJoiner(ctx context.Context, word string) (m *facts.Member, err error) {
+	if word == "" {
+		return nil, nil
+	}
+	if r.options.NoStart && r.options.PeerURL != "" {
+		return r.announced(cmp.Or(r.options.Name, word)), nil
+	}
+	if m = r.known(word); m == nil {
+		if m, err = r.session.Visit(ctx, word, true); err != nil {
+			return nil, err
+		}
+	}
+	if r.options.NoStart {
+		if len(m.PeerURLs) == 0 {
+			return nil, fault.Usage("the peer URL of %s is not known; give it with --peer-url", word)
+		}
+		return m, nil
+	}
+	if err := r.lock(ctx, m); err != nil {
+		return nil, err
+	}
+	if err := assess(ctx, r.session, m, r.provisioning); err != nil {
+		return nil, err
+	}
+	return m, r.checkOwnSettings(m)
+}
+
+// announced is a joiner of which only the name and the peer URL are known.
+func (r *memberRequest) announced(name string) *facts.Member {
+	m := r.session.Cluster.For(snapshot.Member{PeerURLs: r.provisioning.PeerURLs})
+	if m == nil {
+		m = &facts.Member{PeerURLs: r.provisioning.PeerURLs, Access: facts.Unreachable, AccessError: "it starts itself"}
+		r.session.Cluster.Members = append(r.session.Cluster.Members, m)
+	}
+	m.Name = name
+	return m
+}
+
+// checkOwnSettings refuses flags that the host's own configuration would silently overrule.
+func (r *memberRequest) checkOwnSettings(m *facts.Member) error {
+	asked := r.provisioning
+	if m.Etcd() == nil || m.Needs != nil && m.Needs.Model != "" {
+		return nil
+	}
+	if cmp.Or(asked.Name, m.Name) != m.Name || asked.PeerURLs != nil && !m.HasPeerURL(asked.PeerURLs) || asked.Address != "" && asked.Address != facts.Hostname(m.PeerURLs[0]) {
+		return fault.Usage("that host is configured as %s at %s; drop --name, --address and --peer-url, or correct %s first", m.Name, m.PeerURLs[0], m.Etcd().Service.Path)
+	}
+	return nil
+}
+
+func (r *memberRequest) lock(ctx context.Context, m *facts.Member) error {
+	if m.Access != facts.Reached || r.options.DryRun {
+		return nil
+	}
+	return r.session.Lock(ctx, m, operator())
+}
+
+// readHealth asks twice about a voter that is down, as one that another run has just promoted takes a moment to know it.
+func (r *memberRequest) readHealth(ctx context.Context) error {
+	anchor, err := r.session.Etcd(r.change.Anchor)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, 2*wait.TryPatience)
+	defer cancel()
+	for range 2 {
+		if r.change.Health, err = quorum.Read(ctx, anchor, r.session.EtcdOf); err == nil && r.change.Health.Whole() == nil {
+			break
+		}
+	}
+	if clients.Denied(err) {
+		return fault.Refusal("etcd's auth is on; give --user, or a --cert and --key whose common name has the root role")
+	}
+	if err != nil {
+		return fmt.Errorf("read the membership from %s: %w", r.change.Anchor.Name, err)
+	}
+	return nil
+}
+
+func (r *memberRequest) weighEndpoints(ctx context.Context) error {
+	c := &r.change
+	if c.Anchor.Disk().KubernetesUID == "" {
+		return nil
+	}
+	servers, warnings, err := endpoints.Find(ctx, r.session)
+	if err != nil {
+		return err
+	}
+	r.warnings = warnings
+	var voters []snapshot.Member
+	var stranded []endpoints.Server
+	for _, voter := range c.Health.Voters {
+		if c.Leaver != nil && c.Leaver.Is(voter.Member) {
+			stranded = endpoints.Stranded(servers, c.Health, voter.ID)
+		} else if voter.Fault == nil {
+			voters = append(voters, voter.Member)
+		}
+	}
+	for _, server := range stranded {
+		// One on the member's own host is stopped and started with it, and a list that is synced gains the others first.
+		mended := c.Joiner == c.Leaver && server.Host == c.Leaver || c.Joiner != nil && c.Joiner != c.Leaver && server.Kind == endpoints.Direct
+		if !mended {
+			c.Stranded = append(c.Stranded, server.Host.Name)
+		}
+	}
+	if c.Joiner == nil || len(c.Joiner.PeerURLs) == 0 {
+		return nil
+	}
+	for _, server := range endpoints.Lacking(servers, append(voters, r.expectedEntry())) {
+		c.Unsynced = append(c.Unsynced, server.Host.Name)
+	}
+	if c.Unsynced != nil {
+		r.warnings = append(r.warnings, endpoints.KubeadmAdvice)
+	}
+	return nil
+}
+
+// expectedEntry is how the joiner will probably announce itself.
+func (r *memberRequest) expectedEntry() snapshot.Member {
+	m := r.change.Joiner
+	entry := snapshot.Member{ID: math.MaxUint64, Name: m.Name, PeerURLs: m.PeerURLs}
+	if m.Etcd() != nil {
+		entry.ClientURLs = m.Etcd().ClientURLs
+	} else if model, err := url.Parse(survey.OutwardURL(r.change.Anchor.Etcd().ClientURLs)); err == nil {
+		model.Host = net.JoinHostPort(facts.Hostname(m.PeerURLs[0]), model.Port())
+		entry.ClientURLs = []string{model.String()}
+	}
+	return entry
+}

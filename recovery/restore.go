@@ -1,0 +1,137 @@
+package recovery
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/requorum/requorum/recovery/internal/event"
+	"github.com/requorum/requorum/recovery/internal/facts"
+	"github.com/requorum/requorum/recovery/internal/fault"
+	"github.com/requorum/requorum/recovery/internal/journal"
+	"github.com/requorum/requorum/recovery/internal/plan"
+	"github.com/requorum/requorum/recovery/internal/provision"
+	"github.com/requorum/requorum/recovery/internal/survey"
+	"github.com/requorum/requorum/snapshot"
+	"github.com/requorum/requorum/snapshot/backup"
+)
+
+// namedKeys bounds the keys that a plan names. "snapshot diff" lists them all.
+const namedKeys = 30
+
+// restoring is a backup that is open and verified, for a recovery.
+type restoring struct {
+	*backup.Backup
+	facts facts.Backup
+	file  string
+	keys  *snapshot.Listing
+	kits  provision.Kits
+}
+
+// openBackup reads all of the backup, before any host is visited. The caller closes it.
+func openBackup(ctx context.Context, target Target, name string, options backup.Options) (*restoring, error) {
+	r, observer := &restoring{}, event.Observer(target.Observe)
+	options.Progress = observer.Counter(event.Bytes, "backup")
+	_, err := observer.Step("backup", "read and verify the backup", func() (err error) {
+		if r.Backup, err = backup.Open(ctx, name, options); err != nil {
+			return err
+		}
+		if err = r.examine(ctx, target, options.Progress); err != nil {
+			r.Close()
+		}
+		return err
+	})
+	if errors.Is(err, snapshot.ErrBadBackup) {
+		err = fault.Usage("%w", err)
+	}
+	return r, err
+}
+
+func (r *restoring) examine(ctx context.Context, target Target, progress func(done, total int64)) (err error) {
+	if r.file, err = r.SnapshotFile(ctx); err != nil {
+		return err
+	}
+	source := snapshot.Source{File: r.file, Progress: progress}
+	summary, err := snapshot.Inspect(ctx, source)
+	if err != nil {
+		return err
+	}
+	r.facts = facts.Backup{Backup: journal.Backup{Name: r.Name, Taken: r.Taken, Revision: summary.Revision, Keys: summary.Keys}, NeededKeys: summary.EncryptionKeys}
+	if r.facts.Disk, err = snapshot.ExamineFile(ctx, r.file); err != nil {
+		return err
+	}
+	if !r.facts.Disk.HasData {
+		return fault.Usage("the backup %s is of a cluster that was never written to; choose another", r.Name)
+	}
+	if r.facts.Disk.AuthEnabled && target.User != "" {
+		if err := snapshot.CheckSourceLogin(ctx, source, target.User, target.Password); err != nil {
+			r.facts.LoginProblem = fmt.Sprintf("etcd's auth is on in the backup, and --user does not fit it: %v", err)
+		}
+	}
+	var files []provision.File
+	for _, file := range r.Files {
+		files = append(files, provision.File(file))
+	}
+	r.kits, err = provision.ReadKits(files)
+	return err
+}
+
+// compare finds out what each history holds that the backup does not.
+func (r *restoring) compare(ctx context.Context, session *survey.Session, observer event.Observer) error {
+	members := plan.Diagnose(session.Cluster, "").Comparable()
+	r.facts.Differences = map[*facts.Member]string{}
+	if len(members) == 0 {
+		return nil
+	}
+	_, err := observer.Step("compare", "compare the backup with the hosts' data", func() (err error) {
+		if r.keys == nil {
+			if r.keys, err = snapshot.List(ctx, snapshot.Source{File: r.file}); err != nil {
+				return err
+			}
+		}
+		for _, m := range members {
+			if current, err := session.Listing(ctx, m, nil); err != nil {
+				// Data that cannot be listed may be the very reason for the restore.
+				r.facts.Differences[m] = "What differs could not be told: " + err.Error()
+			} else {
+				r.facts.Differences[m] = describeRollback(snapshot.Diff(r.keys, current))
+			}
+		}
+		return ctx.Err()
+	})
+	return err
+}
+
+// describeRollback says what restoring undoes, given what has happened since the backup. It is empty if nothing has.
+func describeRollback(since snapshot.Difference) string {
+	if len(since.Keys) == 0 {
+		return ""
+	}
+	lines := []string{fmt.Sprintf("Of its keys, %d are lost, %d go back to an older value, and %d that were deleted return:", since.Added, since.Changed, since.Deleted)}
+	fates := map[snapshot.Change]string{snapshot.Added: "lost", snapshot.Changed: "goes back", snapshot.Deleted: "returns"}
+	// What Kubernetes writes by itself all the time must not crowd out what people made.
+	rank := func(key snapshot.KeyDifference) int {
+		order := slices.Index([]snapshot.Change{snapshot.Added, snapshot.Changed, snapshot.Deleted}, key.Change)
+		if resource, _, _ := strings.Cut(key.Resource, "."); slices.Contains([]string{"events", "leases", "masterleases"}, resource) {
+			order += len(fates)
+		}
+		return order
+	}
+	slices.SortStableFunc(since.Keys, func(a, b snapshot.KeyDifference) int { return rank(a) - rank(b) })
+	for _, key := range since.Keys[:min(len(since.Keys), namedKeys)] {
+		name := strconv.Quote(key.Key)
+		if key.Resource != "" {
+			quoted := strconv.Quote(key.Resource + " " + path.Join(key.Namespace, key.Name))
+			name = quoted[1 : len(quoted)-1]
+		}
+		lines = append(lines, fates[key.Change]+": "+name)
+	}
+	if more := len(since.Keys) - namedKeys; more > 0 {
+		lines = append(lines, fmt.Sprintf("and %d more; \"requorum snapshot diff\" with --keys lists them all", more))
+	}
+	return strings.Join(lines, "\n")
+}
