@@ -23,8 +23,8 @@ const (
 var foundingVariables = []string{"ETCD_FORCE_NEW_CLUSTER", "ETCD_DISCOVERY", "ETCD_DISCOVERY_SRV", "ETCD_DISCOVERY_TOKEN", "ETCD_DISCOVERY_ENDPOINTS"}
 
 var (
-	// assignment takes in the lines that a value's quotes or backslashes continue.
-	assignment = regexp.MustCompile(`(?m)^[ \t]*(?:export[ \t]+)?(\w+)[ \t]*=[ \t]*(?:"(?:[^"\\]|\\(?s:.))*"|'[^']*')?(?:\\\r?\n|\\.|.)*\n?`)
+	// assignment takes in the lines that a value's quotes or backslashes continue. Its second group is a quote that never ends.
+	assignment = regexp.MustCompile(`(?m)^[ \t]*(?:export[ \t]+)?(\w+)[ \t]*=[ \t]*(?:"(?:[^"\\]|\\(?s:.))*"|'[^']*'|(["']))?(?:\\\r?\n|\\.|.)*\n?`)
 	plainValue = regexp.MustCompile(`^[\w./=:,@%+\[\]-]*$`)
 	// These are the four characters that both systemd and a shell unescape inside double quotes.
 	escaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "`", "\\`", `$`, `\$`)
@@ -109,6 +109,11 @@ func readEnvFile(path string) (string, fs.FileMode, error) {
 	content, err := os.ReadFile(path)
 	if err == nil && slices.Contains(content, 0) {
 		err = fmt.Errorf("%s is not UTF-8 text", path)
+	}
+	for _, match := range assignment.FindAllSubmatch(content, -1) {
+		if len(match[2]) > 0 {
+			err = fmt.Errorf("in %s, close the quote after %s", path, match[1])
+		}
 	}
 	return string(content), info.Mode().Perm(), err
 }
