@@ -16,10 +16,12 @@ func TestE2EEtcd34(t *testing.T) {
 		"FullDatabaseIsShrunk":          testFullDatabaseIsShrunk,
 		"RefoundedClusterIsDifferent":   testRefoundedClusterIsDifferent,
 		"LaggingAndForkedMembers":       testLaggingAndForkedMembers,
+		"StockSnapshot":                 testStockSnapshot,
+		"RestoredMembersMakeOneCluster": testRestoredMembersMakeOneCluster,
 		"Membership":                    testMembership,
 		"Login":                         testLogin,
 		"TransactionWithACompactedRead": testTransactionWithACompactedRead,
-		"StockRestoresASavedFile":       func(t *testing.T, minor string) { testStockRestoresASavedFile(t, minor, "etcdctl") },
+		"StockRestoresASavedFile":       testStockRestoresASavedFile,
 		"PermissionRules": func(t *testing.T, minor string) {
 			d, want := contestedTxns(t, minor)
 			_, restored := restoreAndStart(t, minor, snapshot.Source{Dirs: d, ServerVersion: releaseOf(t, minor)}, asRoot...)

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -145,10 +144,10 @@ func testRestoredClusterWorks(t *testing.T, minor string) {
 }
 
 func TestStockEtcdutlRestoresASavedFile(t *testing.T) {
-	eachMinor(t, func(t *testing.T, minor string) { testStockRestoresASavedFile(t, minor, "etcdutl") })
+	eachMinor(t, testStockRestoresASavedFile)
 }
 
-func testStockRestoresASavedFile(t *testing.T, minor, program string) {
+func testStockRestoresASavedFile(t *testing.T, minor string) {
 	var before served
 	src := withTail(t, minor, func(m *etcdtest.Member) {
 		check(t, grant(t.Context(), m.Client(), 7, 3600))
@@ -162,11 +161,7 @@ func testStockRestoresASavedFile(t *testing.T, minor, program string) {
 		t.Errorf("the file has mode %v, or is not alone", mode)
 	}
 	m := etcdtest.NewMember(t, minor, "stock")
-	out, err := exec.Command(etcdtest.Binary(t, minor, program), "snapshot", "restore", file, "--data-dir", m.DataDir, "--name", m.Name,
-		"--initial-advertise-peer-urls", m.PeerURL, etcdtest.Cluster{m}.InitialClusterFlag()).CombinedOutput()
-	if err != nil {
-		t.Fatalf("%v: %s", err, out)
-	}
+	m.Restore(file)
 	etcdtest.Cluster{m}.Start()
 	if diff := cmp.Diff(before, serve(t, m.Client())); diff != "" {
 		t.Error(diff)

@@ -2,6 +2,7 @@ package boltfile
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -133,4 +134,44 @@ func FuzzCheck(f *testing.F) {
 		}))
 		check(t, copied.Close())
 	})
+}
+
+func TestCheckVisitsTheSameWithoutAMap(t *testing.T) {
+	db := build(t, 4096, 3000)
+	var want, mapped, read []string
+	var free int
+	check(t, db.View(func(tx *bbolt.Tx) error {
+		stats := db.Stats()
+		free = (stats.FreePageN + stats.PendingPageN + 1) * 4096 // the freelist's own page is not needed
+		return tx.ForEach(func(_ []byte, b *bbolt.Bucket) error { return b.ForEach(collect(&want)) })
+	}))
+	into := func(pairs *[]string) func(string, []byte, []byte) error {
+		return func(_ string, k, v []byte) error { return collect(pairs)(k, v) }
+	}
+	check(t, open(t, db.Path()).View(t.Context(), func(tx *Tx) error {
+		check(t, tx.Check(t.Context(), into(&mapped)))
+		if tx.InUse() != tx.Size()-int64(free) {
+			t.Errorf("%d of %d bytes are in use, and bbolt has %d free", tx.InUse(), tx.Size(), free)
+		}
+		return tx.check(t.Context(), nil, into(&read))
+	}))
+	if !slices.Equal(mapped, want) || !slices.Equal(read, want) {
+		t.Errorf("saw %d pairs mapped and %d read, want the %d of bbolt", len(mapped), len(read), len(want))
+	}
+}
+
+func TestCheckSurvivesAFileThatShrinks(t *testing.T) {
+	db := build(t, 4096, 3000)
+	path := db.Path()
+	check(t, db.Close())
+	err := open(t, path).View(t.Context(), func(tx *Tx) error {
+		return tx.Check(t.Context(), func(_ string, _, value []byte) error {
+			err := os.Truncate(path, 2*4096)
+			sha256.Sum256(value)
+			return err
+		})
+	})
+	if corrupt := (*CorruptError)(nil); !errors.As(err, &corrupt) {
+		t.Errorf("got %v", err)
+	}
 }

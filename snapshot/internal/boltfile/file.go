@@ -2,7 +2,8 @@
 //
 // bbolt itself takes a lock, which a running etcd holds and a starting one
 // needs, and follows pointers through a memory map, where a bad page ends the
-// process. This reader takes no lock, maps nothing and checks every offset.
+// process. This reader takes no lock, checks every offset, and survives a
+// page that cannot be read.
 package boltfile
 
 import (

@@ -2,7 +2,6 @@ package boltfile
 
 import (
 	"bytes"
-	"context"
 	"slices"
 )
 
@@ -41,6 +40,22 @@ type walker struct {
 	visit   Visitor
 	claimed pageSet // the pages met so far
 	buffers [maxDepth][]byte
+	// lasting keeps what was visited valid. mapped is then the file, if it can be mapped.
+	lasting bool
+	mapped  []byte
+}
+
+// extend returns the size bytes at offset, of which it is given the first.
+func (w *walker) extend(page []byte, offset int64, size int) ([]byte, error) {
+	if w.mapped != nil {
+		return w.mapped[offset:][:size:size], nil
+	}
+	have := len(page)
+	page = slices.Grow(page, size-have)[:size]
+	if _, err := w.tx.file.file.ReadAt(page[have:], offset+int64(have)); err != nil {
+		return nil, Corrupt("page %d cannot be read (%v)", offset/w.tx.meta.pageSize(), err)
+	}
+	return page, nil
 }
 
 func (w *walker) read(id uint64, depth int) ([]byte, error) {
@@ -49,9 +64,9 @@ func (w *walker) read(id uint64, depth int) ([]byte, error) {
 		return nil, Corrupt("its tree points to the impossible page %d", id)
 	}
 	size, offset := int(m.pageSize()), int64(id)*m.pageSize()
-	page := slices.Grow(w.buffers[depth][:0], size)[:size]
-	if _, err := w.tx.file.file.ReadAt(page, offset); err != nil {
-		return nil, Corrupt("page %d cannot be read (%v)", id, err)
+	page, err := w.extend(w.buffers[depth][:0], offset, size)
+	if err != nil {
+		return nil, err
 	}
 	span := 1 + uint64(native.Uint32(page[pageOverflow:]))
 	if native.Uint64(page) != id || id+span > m.pages() || span*uint64(size) > maxNodeBytes {
@@ -63,12 +78,10 @@ func (w *walker) read(id uint64, depth int) ([]byte, error) {
 		}
 		w.claimed.add(p)
 	}
-	page = slices.Grow(page, int(span-1)*size)[:int(span)*size]
-	if _, err := w.tx.file.file.ReadAt(page[size:], offset+int64(size)); err != nil {
-		return nil, Corrupt("page %d cannot be read (%v)", id, err)
+	if page, err = w.extend(page, offset, int(span)*size); !w.lasting {
+		w.buffers[depth] = page
 	}
-	w.buffers[depth] = page
-	return page, nil
+	return page, err
 }
 
 // elements parses a node whose keys must lie in [low, high).
@@ -168,63 +181,4 @@ func (w *walker) bucket(name, value []byte) error {
 		return Corrupt("bucket %.40q is malformed", name)
 	}
 	return w.visitLeaf(elements)
-}
-
-func (tx *Tx) eachBucket(claimed pageSet, visit Visitor) error {
-	root := walker{tx: tx, buckets: true, claimed: claimed, visit: visit}
-	return unlessStop(root.descend(tx.meta.root(), 0, nil, nil))
-}
-
-func (tx *Tx) walk(bucket string, w *walker) error {
-	w.tx, w.claimed = tx, pageSet{}
-	return tx.eachBucket(w.claimed, func(name, value []byte) error {
-		if string(name) != bucket {
-			return nil
-		}
-		return w.bucket(name, value)
-	})
-}
-
-func (tx *Tx) each(bucket string, from []byte, visit Visitor) error {
-	return tx.walk(bucket, &walker{from: from, visit: visit})
-}
-
-// Each visits a bucket in order. One that does not exist is empty.
-func (tx *Tx) Each(bucket string, visit Visitor) error { return tx.each(bucket, nil, visit) }
-
-// HasBuckets reports whether all the named buckets exist.
-func (tx *Tx) HasBuckets(names ...string) (bool, error) {
-	found := 0
-	err := tx.eachBucket(pageSet{}, func(name, _ []byte) error {
-		if slices.Contains(names, string(name)) {
-			found++
-		}
-		return nil
-	})
-	return found == len(names), err
-}
-
-// LastKey returns a bucket's greatest key, or nil if it has none.
-func (tx *Tx) LastKey(bucket string) (key []byte, err error) {
-	err = tx.walk(bucket, &walker{reverse: true, visit: func(k, _ []byte) error {
-		key = bytes.Clone(k)
-		return ErrStop
-	}})
-	return key, err
-}
-
-// Check visits every pair of every bucket. If it succeeds, bbolt can safely
-// open a copy that Seal has finished.
-func (tx *Tx) Check(ctx context.Context, visit func(bucket string, key, value []byte) error) error {
-	tx.claimed = pageSet{}
-	return tx.eachBucket(tx.claimed, func(name, value []byte) error {
-		bucket := string(name)
-		w := walker{tx: tx, claimed: tx.claimed, visit: func(k, v []byte) error {
-			if err := ctx.Err(); err != nil {
-				return err
-			}
-			return visit(bucket, k, v)
-		}}
-		return w.bucket(name, value)
-	})
 }
