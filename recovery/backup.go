@@ -127,8 +127,8 @@ func (s *saving) readCluster(ctx context.Context) error {
 			return err
 		}
 	}
-	receive := func(stream io.Reader, size int64) (err error) {
-		s.summary, err = s.draft.Receive(ctx, stream, size)
+	receive := func(stream io.Reader) (err error) {
+		s.summary, err = s.draft.Receive(ctx, stream)
 		return err
 	}
 	return s.step("save", "read and verify the data of "+live.Member, func() error {
@@ -136,7 +136,7 @@ func (s *saving) readCluster(ctx context.Context) error {
 			return live.explain(live.client.Snapshot(ctx, s.target.patience(), receive))
 		}
 		source := survey.DiskSource(live.host)
-		return live.explain(live.session.Host(live.host).DiskSnapshot(ctx, source, s.count, func(stream io.Reader) error { return receive(stream, live.host.Disk().DBBytes) }))
+		return live.explain(live.session.Host(live.host).DiskSnapshot(ctx, source, s.count, receive))
 	})
 }
 

@@ -63,7 +63,7 @@ func (p *program) withBackup(c *cli.Context, verb string, work func(*backup.Back
 	b, err := backup.Open(c.Context, c.Args().First(), options)
 	if err == nil {
 		defer b.Close()
-		err = b.Named(work(b))
+		err = work(b)
 	}
 	end(err)
 	return err

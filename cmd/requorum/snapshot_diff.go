@@ -95,7 +95,7 @@ func backupSide(c *cli.Context, b *backup.Backup) (diffSide, error) {
 	listing, err := snapshot.List(c.Context, b.Source)
 	return diffSide{Name: b.Name, listing: listing, values: func(keys []string) (map[string][]byte, error) {
 		return snapshot.Values(c.Context, b.Source, keys)
-	}}, b.Named(err)
+	}}, err
 }
 
 func liveSide(c *cli.Context, cluster *recovery.Live) (diffSide, error) {

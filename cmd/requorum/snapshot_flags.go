@@ -46,7 +46,7 @@ func (p *program) backupOptions(c *cli.Context) (backup.Options, error) {
 			case console.Interactive():
 				return p.prompter.Secret("Passphrase of the backup:")
 			}
-			return "", fmt.Errorf("it needs a passphrase, and there is no terminal to ask on; set %s", passphraseVariable)
+			return "", fmt.Errorf("the backup needs a passphrase, and there is no terminal to ask on; set %s", passphraseVariable)
 		}),
 	}
 	if c.IsSet("max-size") {

@@ -54,7 +54,7 @@ func (p *program) inspectSnapshot(c *cli.Context) error {
 		for _, file := range b.Files {
 			d.Files = append(d.Files, file.Name)
 		}
-		d.Summary, err = b.Inspect(c.Context)
+		d.Summary, err = snapshot.Inspect(c.Context, b.Source)
 		return err
 	})
 	if err != nil {

@@ -8,7 +8,6 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"strings"
 	"time"
 
 	"github.com/requorum/requorum/snapshot"
@@ -95,28 +94,6 @@ func (b *Backup) SnapshotFile(ctx context.Context) (string, error) {
 	}
 	return b.replayed, nil
 }
-
-// Inspect is snapshot.Inspect, with errors that name the backup and not its unpacked copy.
-func (b *Backup) Inspect(ctx context.Context) (snapshot.Summary, error) {
-	summary, err := snapshot.Inspect(ctx, b.Source)
-	return summary, b.Named(err)
-}
-
-// Named puts the backup's name in an error from reading Source, in the place of a temporary file's.
-func (b *Backup) Named(err error) error {
-	if err == nil || b.Source.File == "" {
-		return err
-	}
-	return renamed{err, strings.ReplaceAll(err.Error(), b.Source.File, b.Name)}
-}
-
-type renamed struct {
-	cause error
-	text  string
-}
-
-func (r renamed) Error() string { return r.text }
-func (r renamed) Unwrap() error { return r.cause }
 
 // Close removes the temporary files.
 func (b *Backup) Close() error { return b.work.Close() }

@@ -45,10 +45,10 @@ func (d *Draft) InStore() bool { return d.name == "" }
 // Close removes whatever has not been published.
 func (d *Draft) Close() error { return errors.Join(d.work.Close(), d.outbox.Close()) }
 
-// Receive takes and verifies a standard snapshot, such as etcd's Snapshot call sends. size is 0 if it is unknown.
-func (d *Draft) Receive(ctx context.Context, stream io.Reader, size int64) (snapshot.Summary, error) {
+// Receive takes and verifies a standard snapshot, such as etcd's Snapshot call sends.
+func (d *Draft) Receive(ctx context.Context, stream io.Reader) (snapshot.Summary, error) {
 	d.taken = time.Now()
-	summary, err := archive.Receive(ctx, stream, d.work.Join(snapshotName), func(done, total int64) { d.at.progress(done, max(total, size, done)) })
+	summary, err := archive.Receive(ctx, stream, d.work.Join(snapshotName), d.at.Progress)
 	if err == nil {
 		d.summary = &summary
 	}

@@ -1,7 +1,6 @@
 package backup
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -11,11 +10,8 @@ import (
 	"strings"
 
 	"filippo.io/age"
-	"github.com/dustin/go-humanize"
 
 	"github.com/requorum/requorum/snapshot/backup/internal/keys"
-	"github.com/requorum/requorum/snapshot/backup/internal/recognize"
-	"github.com/requorum/requorum/snapshot/backup/internal/scratch"
 	"github.com/requorum/requorum/snapshot/backup/internal/store"
 	"github.com/requorum/requorum/snapshot/internal/archive"
 	"github.com/requorum/requorum/snapshot/internal/bad"
@@ -79,15 +75,24 @@ func locate(ctx context.Context, name string, options Options) (*place, error) {
 		p.only = p.entry(store.Object{Name: filepath.Base(name), Bytes: info.Size(), Modified: info.ModTime()}, nil)
 	default:
 		p.store = store.Directory(name)
-		for _, part := range []string{"member/snap/db", "snap/db", "member/wal", "member/snap"} {
-			if info, err := os.Stat(filepath.Join(name, part)); err == nil && p.only == nil {
-				p.only = p.entry(store.Object{Bytes: info.Size(), Modified: info.ModTime()}, archive.Format{archive.DataDir})
-			} else if errors.Is(err, fs.ErrPermission) {
-				return nil, bad.Errorf("%w", err)
-			}
+		if _, err := os.ReadDir(filepath.Join(name, "member")); errors.Is(err, fs.ErrPermission) {
+			return nil, bad.Errorf("%w; run this as root, or as the directory's owner", err)
+		}
+		if kind, _ := archive.SniffDir(name); kind == archive.DataDir {
+			p.only = p.entry(dataDirObject(name), archive.Format{kind})
 		}
 	}
 	return p, nil
+}
+
+// dataDirObject stands for a data directory, with the size and time of its database.
+func dataDirObject(dir string) store.Object {
+	for _, path := range []string{"member/snap/db", "snap/db", "."} {
+		if info, err := os.Stat(filepath.Join(dir, path)); err == nil {
+			return store.Object{Bytes: info.Size(), Modified: info.ModTime()}
+		}
+	}
+	return store.Object{}
 }
 
 func (p *place) locateInS3(ctx context.Context, name string) error {
@@ -118,54 +123,4 @@ func (p *place) locateInS3(ctx context.Context, name string) error {
 // namesFile tells a key from a prefix, where S3 cannot.
 func namesFile(name string) bool {
 	return slices.Contains([]string{".db", ".zst", ".age", ".tar", ".gz", ".tgz", ".zip"}, filepath.Ext(name))
-}
-
-// choose returns the backup that the name means.
-func (p *place) choose(ctx context.Context) (Entry, error) {
-	if p.only != nil {
-		return *p.only, nil
-	}
-	for entry, err := range p.entries(ctx) {
-		if err != nil || entry.Format != nil {
-			return entry, err
-		}
-	}
-	return Entry{}, bad.Errorf("%s holds %w; its subdirectories are not searched", p.store.Locate(""), ErrNoBackup)
-}
-
-func (p *place) open(ctx context.Context, entry Entry) (_ *Backup, err error) {
-	b := &Backup{Name: entry.Name}
-	if b.work, err = scratch.New(p.TempDir); err != nil {
-		return nil, bad.Errorf("%w; choose another place with --temp-dir", err)
-	}
-	contents, err := p.unpack(ctx, entry, b.work)
-	if err != nil {
-		return nil, errors.Join(err, b.Close())
-	}
-	b.Taken, b.Format, b.Source = cmp.Or(contents.Taken, entry.Taken).UTC(), formatNames(contents.Format), contents.Source
-	b.Source.TempDir, b.Source.Progress = b.work.Path, p.Progress
-	for _, file := range contents.Files {
-		b.Files = append(b.Files, File(file))
-	}
-	return b, nil
-}
-
-func (p *place) unpack(ctx context.Context, entry Entry, work *scratch.Dir) (*archive.Contents, error) {
-	_, local := p.store.(store.Directory)
-	if limit := cmp.Or(p.MaxBytes, DefaultMaxBytes); entry.Bytes > limit && !local {
-		return nil, bad.Errorf("%s is over the limit of %s; raise it with --max-size", entry.Name, humanize.IBytes(uint64(limit)))
-	}
-	path, err := p.store.Fetch(ctx, entry.object, work.Join("download"), p.progress)
-	if err != nil {
-		return nil, blame(err)
-	}
-	if local && p.only == nil && recognize.IsOpenShift(entry.object.Name) && entry.newest {
-		path = p.store.Locate("") // for the static pod resources beside it
-	}
-	identities := slices.Clone(p.identities)
-	if p.passphrase != nil {
-		identities = append(identities, p.passphrase)
-	}
-	return archive.Unpack(ctx, archive.Input{Path: path, Name: entry.Name},
-		archive.Options{Identities: identities, TempDir: work.Path, MaxBytes: p.MaxBytes, Progress: p.Progress})
 }

@@ -62,7 +62,7 @@ func (p *place) check(ctx context.Context, entry *Entry) (snapshot.Summary, erro
 	}
 	defer b.Close()
 	entry.Taken, entry.Format = b.Taken, b.Format
-	return b.Inspect(ctx)
+	return snapshot.Inspect(ctx, b.Source)
 }
 
 // isBadContent tells a bad backup from a failure to get at it.

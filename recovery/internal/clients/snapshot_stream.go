@@ -10,9 +10,9 @@ import (
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 )
 
-// Snapshot gives read the member's database, followed by its hash, and the size of the database.
+// Snapshot gives read the member's database, followed by its hash.
 // It needs no quorum, and gives up when the server sends nothing for patience.
-func (e *Etcd) Snapshot(ctx context.Context, patience time.Duration, read func(stream io.Reader, size int64) error) error {
+func (e *Etcd) Snapshot(ctx context.Context, patience time.Duration, read func(io.Reader) error) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	r := &snapshotReader{patience: patience}
@@ -23,9 +23,7 @@ func (e *Etcd) Snapshot(ctx context.Context, patience time.Duration, read func(s
 		r.stream, err = pb.NewMaintenanceClient(e.conn).Snapshot(e.WithToken(ctx), &pb.SnapshotRequest{})
 	}
 	if err = plain(err); err == nil {
-		if err = r.next(); err == nil {
-			err = read(r, int64(len(r.blob))+r.remaining)
-		}
+		err = read(r)
 	}
 	switch {
 	case err != nil && ctx.Err() != nil:
@@ -37,12 +35,11 @@ func (e *Etcd) Snapshot(ctx context.Context, patience time.Duration, read func(s
 }
 
 type snapshotReader struct {
-	stream    pb.Maintenance_SnapshotClient
-	watchdog  *time.Timer
-	patience  time.Duration
-	blob      []byte
-	remaining int64
-	err       error
+	stream   pb.Maintenance_SnapshotClient
+	watchdog *time.Timer
+	patience time.Duration
+	blob     []byte
+	err      error
 }
 
 func (r *snapshotReader) next() error {
@@ -52,7 +49,7 @@ func (r *snapshotReader) next() error {
 	if r.err = err; !errors.Is(err, io.EOF) {
 		r.err = plain(err)
 	}
-	r.blob, r.remaining = message.GetBlob(), int64(message.GetRemainingBytes())
+	r.blob = message.GetBlob()
 	return r.err
 }
 

@@ -14,7 +14,6 @@ import (
 	"strings"
 
 	"github.com/minio/minio-go/v7"
-	"github.com/minio/minio-go/v7/pkg/credentials"
 	"github.com/minio/minio-go/v7/pkg/s3utils"
 )
 
@@ -59,12 +58,8 @@ func NewS3(ctx context.Context, name string, options S3Options) (*S3, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newS3(endpoint, bucket, prefix, region, login, transport)
-}
-
-func newS3(endpoint *url.URL, bucket, prefix, region string, login *credentials.Credentials, transport http.RoundTripper) (*S3, error) {
 	client, err := minio.NewCore(endpoint.Host, &minio.Options{
-		Creds: login, Secure: endpoint.Scheme == "https", Region: region, Transport: transport, MaxRetries: attempts,
+		Creds: login, Secure: endpoint.Scheme == "https", Region: region, Transport: trustOnce{transport}, MaxRetries: attempts,
 	})
 	if err != nil {
 		return nil, misconfiguredf("the S3 endpoint %s: %w", endpoint, err)
@@ -96,26 +91,6 @@ func parseEndpoint(text string) (*url.URL, error) {
 		return nil, misconfiguredf("the S3 endpoint must be http[s]://host[:port], with no user, bucket or path")
 	}
 	return endpoint, nil
-}
-
-func newTransport(caFile string) (*http.Transport, error) {
-	transport, err := minio.DefaultTransport(true)
-	if err != nil {
-		return nil, err
-	}
-	transport.DialContext = impatient(transport.DialContext)
-	if caFile == "" {
-		return transport, nil
-	}
-	pem, err := os.ReadFile(caFile)
-	if err != nil {
-		return nil, misconfiguredf("the CA file for S3: %w", err)
-	}
-	transport.TLSClientConfig.RootCAs = x509.NewCertPool()
-	if !transport.TLSClientConfig.RootCAs.AppendCertsFromPEM([]byte(strings.ReplaceAll(string(pem), "\ufeff", ""))) {
-		return nil, misconfiguredf("%s, the CA file for S3, holds no PEM certificate", caFile)
-	}
-	return transport, nil
 }
 
 // Locate implements Store.
@@ -162,7 +137,7 @@ func (s *S3) explain(verb, name string, err error) error {
 		return misconfiguredf("%s: %w (%s); check the AWS credentials and what they may do", what, fs.ErrPermission, answer.Code)
 	case answer.Code == minio.AuthorizationHeaderMalformed || answer.StatusCode == http.StatusMovedPermanently:
 		return misconfiguredf("%s: %w; give the bucket's region with --s3-region", what, err)
-	case errors.As(err, new(*tls.CertificateVerificationError)):
+	case errors.As(err, new(x509.UnknownAuthorityError)), errors.As(err, new(*tls.CertificateVerificationError)):
 		return misconfiguredf("%s: %w; give the server's CA with --s3-ca", what, err)
 	}
 	return fmt.Errorf("%s: %w", what, err)
