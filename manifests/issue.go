@@ -69,7 +69,7 @@ func (o Order) NewKey() (key, request []byte, _ error) {
 
 // Check says why the cluster would not accept this CA's certificate for an order.
 func (a *Authority) Check(o Order, now time.Time) error {
-	_, err := a.chainFor(o, now)
+	_, err := a.certify(o, a.key.Public(), now) // the trial is thrown away
 	return err
 }
 
@@ -96,15 +96,19 @@ func (a *Authority) chainFor(o Order, now time.Time) ([]*x509.Certificate, error
 
 // Issue signs a request, and returns the certificate in PEM with the intermediates that it needs.
 func (a *Authority) Issue(o Order, request []byte, now time.Time) ([]byte, error) {
-	issuers, err := a.chainFor(o, now)
-	if err != nil {
-		return nil, err
-	}
 	csr, err := x509.ParseCertificateRequest(request)
 	if err != nil || csr.CheckSignature() != nil {
 		return nil, errors.New("the signing request is damaged")
 	}
-	der, err := x509.CreateCertificate(rand.Reader, o.template(issuers, now), a.chain[0], csr.PublicKey, a.key)
+	return a.certify(o, csr.PublicKey, now)
+}
+
+func (a *Authority) certify(o Order, key crypto.PublicKey, now time.Time) ([]byte, error) {
+	issuers, err := a.chainFor(o, now)
+	if err != nil {
+		return nil, err
+	}
+	der, err := x509.CreateCertificate(rand.Reader, o.template(issuers, now), a.chain[0], key, a.key)
 	if err != nil {
 		return nil, fmt.Errorf("issue %s: %w", o.Cert.Path, err)
 	}

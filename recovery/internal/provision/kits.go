@@ -136,7 +136,7 @@ func unpack(index []byte, files []manifests.File) (k kit, _ error) {
 		return k, errors.New("is missing or damaged; use another backup")
 	}
 	b := k.Blueprint
-	if k.Others = files; b == nil {
+	if k.Others = slices.Clone(files); b == nil {
 		return k, nil
 	}
 	e := b.Host.Etcd
@@ -150,6 +150,7 @@ func unpack(index []byte, files []manifests.File) (k kit, _ error) {
 			return k, fmt.Errorf("names %q, which the bundle lacks; use another backup", wanted)
 		}
 		b.Files = append(b.Files, files[i])
+		k.Others = slices.DeleteFunc(k.Others, func(f manifests.File) bool { return f.Path == wanted })
 	}
 	return k, nil
 }
@@ -187,7 +188,7 @@ func (kits Kits) openShift() bool {
 
 func (kits Kits) authorities() (found []*Authority) {
 	for _, k := range kits {
-		found = append(found, manifests.FindAuthorities(k.Others)...)
+		found = append(found, manifests.FindAuthorities(allFiles(k.Kit))...)
 	}
 	return found
 }

@@ -112,10 +112,11 @@ func (j *job) chooseSources(ctx context.Context) error {
 		c.Model, j.Model, j.model = live, peer.Name, peer
 	case c.Trust != nil:
 		c.Model, j.Model = c.Trust, fromBundle
-	case j.member.Host.ConfigError != "":
-		j.obstruct("%s", j.member.Host.ConfigError)
 	default:
-		j.obstruct("no host that was reached has an etcd configuration to copy; name one with --host, or give a bundle with --from")
+		if j.member.Host.ConfigError != "" {
+			j.obstruct("%s", j.member.Host.ConfigError)
+		}
+		j.obstruct("no host that was reached has an etcd configuration to copy; name one with --host, or restore a bundle with \"recover --from\"")
 	}
 	return nil
 }

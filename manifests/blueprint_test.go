@@ -1,0 +1,199 @@
+package manifests
+
+import (
+	"fmt"
+	"maps"
+	"net"
+	"net/netip"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+)
+
+// blank has the programs and nothing else.
+var blank = tree{"/etc/hostname": "cp4\n", "/lib -> usr/lib": "", "/usr/lib/os-release": "", "/usr/local/bin/etcd": "", "/usr/bin/etcd": "", "/opt/bin/etcd": ""}
+
+const debianSettings = "ETCD_INITIAL_ADVERTISE_PEER_URLS=\"http://10.0.0.1:2380\"\nETCD_LISTEN_PEER_URLS=\"http://0.0.0.0:2380\"\n"
+
+func modelOf(t fataler, layout string) tree {
+	if layout == "debian" {
+		files := sample(t, layout)
+		return files.with(tree{"/etc/default/etcd": files["/etc/default/etcd"] + debianSettings})
+	}
+	return sample(t, layout)
+}
+
+func draw(t *testing.T, files tree, hostname string) *Blueprint {
+	t.Helper()
+	s := files.host(t)
+	b, err := Draw(s, discover(t, s), hostname)
+	must(t, err)
+	return b
+}
+
+func design(model *Blueprint, name, address string) Design {
+	return Design{Model: model, Trust: model, Name: name, Hostname: "cp4", Address: address, Hosts: map[string]string{"10.0.0.1": address}, Now: today}
+}
+
+// carryOut writes a fitting's files, checks them by discovering afresh, and returns them.
+func carryOut(t fataler, s Search, d Design) (Fitting, tree) {
+	t.Helper()
+	fitting, err := Fit(s, d)
+	must(t, err)
+	written := tree{}
+	for _, piece := range slices.Concat(fitting.Credentials, fitting.Configuration) {
+		written[piece.Path] = string(piece.Content)
+	}
+	written.writeTo(t, s.Root)
+	s.Unit = fitting.Etcd.Service.Unit
+	equal(t, fitting.Etcd, *discover(t, s).Etcd)
+	equal(t, "existing", fitting.Etcd.InitialClusterState)
+	equal(t, false, fitting.Etcd.ForceNewCluster)
+	return fitting, written
+}
+
+func TestRebuildChangesOnlyWhatNamesTheHost(t *testing.T) {
+	const cluster = "cp1=https://10.0.0.1:2380,cp4=https://10.0.0.4:2380"
+	for layout, changes := range map[string]map[string][]string{
+		"kubeadm": {etcdPod: {"cp1=https://10.0.0.1:2380", cluster, "10.0.0.1", "10.0.0.4", "cp1", "cp4",
+			"    image:", "    - --initial-cluster-state=existing\n    image:"}},
+		"kubespray": {etcdUnit: nil, etcdEnv: {"cp1=https://10.0.0.1:2380,cp3=https://10.0.0.3:2380", cluster,
+			"10.0.0.1", "10.0.0.4", "cp1", "cp4", "=new", "=existing", "node1", "cp4"}},
+		"hardway": {etcdUnit: {"cp1=https://10.0.0.1:2380", cluster, "10.0.0.1", "10.0.0.4", "cp1", "cp4", "state new", "state existing"}},
+		"debian": {"/lib/systemd/system/etcd.service": nil, "/etc/default/etcd": {"10.0.0.1", "10.0.0.4",
+			"0.0.0.0:2380\"\n", "0.0.0.0:2380\"\nETCD_INITIAL_CLUSTER=cp1=http://10.0.0.1:2380,cp4=http://10.0.0.4:2380\nETCD_INITIAL_CLUSTER_STATE=existing\n"}},
+		"configfile": {"/etc/systemd/system/store@.service": nil, "/srv/main/conf/etcd.yml": {"10.0.0.1", "10.0.0.4", "cp1", "cp4", "'new'", "'existing'",
+			"discovery-srv: example.org\n", "", "force-new-cluster: true\n", "", "initial-cluster:", "initial-cluster: " + cluster}},
+	} {
+		t.Run(layout, func(t *testing.T) {
+			model, want := modelOf(t, layout), tree{}
+			for file, pairs := range changes {
+				want[file] = strings.NewReplacer(pairs...).Replace(model[file] + model["/usr"+file])
+			}
+			_, written := carryOut(t, blank.host(t), design(draw(t, model, "node1"), "cp4", "10.0.0.4"))
+			maps.DeleteFunc(written, func(file, _ string) bool { return strings.HasSuffix(file, ".crt") })
+			equal(t, want, written)
+		})
+	}
+}
+
+func TestAnyNameAndAddressReadsBack(t *testing.T) {
+	layouts := []string{"kubeadm", "kubespray", "hardway", "debian", "configfile"}
+	models := map[string]*Blueprint{}
+	for _, layout := range layouts {
+		models[layout] = draw(t, modelOf(t, layout), "node1")
+	}
+	names := rapid.OneOf(rapid.SampledFrom([]string{"etcd", "cp10", "true", "0", "1e3", "null", "10.0.0.1"}), rapid.StringMatching(`[a-bd-zA-Z0-9]([a-z0-9._-]{0,8}[a-z0-9])?`))
+	ips := rapid.Custom(func(t *rapid.T) string {
+		ip, _ := netip.AddrFromSlice(rapid.SampledFrom([][]byte{{10, 0, 0, 0}, net.ParseIP("fd00::")}).Draw(t, "network"))
+		for range rapid.IntRange(2, 200).Draw(t, "host") {
+			ip = ip.Next()
+		}
+		return ip.String()
+	})
+	dir := t.TempDir()
+	rapid.Check(t, func(t *rapid.T) {
+		root, err := os.MkdirTemp(dir, "")
+		must(t, err)
+		blank.writeTo(t, root)
+		model, ip := models[rapid.SampledFrom(layouts).Draw(t, "layout")], ips.Draw(t, "ip")
+		d := design(model, names.Draw(t, "name"), ip)
+		d.Address = rapid.SampledFrom([]string{ip, "cp1.example.org"}).Draw(t, "address")
+		fitting, _ := carryOut(t, Search{Root: root}, d)
+
+		got, like := fitting.Etcd, model.Host.Etcd
+		moved := func(urls []string, host string) string {
+			return strings.NewReplacer("10.0.0.1:", net.JoinHostPort(host, "")).Replace(fmt.Sprint(urls))
+		}
+		equal(t, d.Name, got.Name)
+		equal(t, moved(slices.Concat(like.PeerURLs, like.ClientURLs), d.Address), fmt.Sprint(slices.Concat(got.PeerURLs, got.ClientURLs)))
+		equal(t, moved(slices.Concat(like.ListenPeerURLs, like.ListenClientURLs), ip), fmt.Sprint(slices.Concat(got.ListenPeerURLs, got.ListenClientURLs)))
+		equal(t, fmt.Sprint(like.DataDir, like.WALDir, like.QuotaBytes, like.User, like.Kubeadm), fmt.Sprint(got.DataDir, got.WALDir, got.QuotaBytes, got.User, got.Kubeadm))
+		d.Own = &got
+		again, _ := carryOut(t, Search{Root: root}, d)
+		equal(t, 0, len(again.Configuration))
+	})
+}
+
+func TestRebuildAroundWhatIsThere(t *testing.T) {
+	kubespray, debian := sample(t, "kubespray"), sample(t, "debian")
+	ownEnv := strings.NewReplacer("cp1", "cp4", "10.0.0.1", "10.0.0.4", "8589934592", "123").Replace(kubespray[etcdEnv])
+	plain := service("ExecStart=/usr/bin/etcd --name NAME --data-dir /var/lib/etcd --initial-advertise-peer-urls https://10.0.0.1:2380 --initial-cluster-token NAME " +
+		"--peer-cert-file /pki/NAME.crt --peer-cert-allowed-cn NAME")
+	for name, test := range map[string]struct {
+		model, host tree
+		as, file    string
+		want        []string
+	}{
+		"its own settings stay":        {kubespray, blank.with(tree{etcdEnv: ownEnv}), "cp4", etcdEnv, []string{"BYTES=123\n"}},
+		"another member's do not":      {kubespray, blank.with(tree{etcdEnv: kubespray[etcdEnv] + "#mine"}), "cp4", etcdEnv, []string{"NAME=cp4\n"}},
+		"a package's default does not": {modelOf(t, "debian"), debian.with(tree{"/usr/bin/etcd": ""}), "four", "/etc/default/etcd", []string{"\nETCD_NAME=four\n", "10.0.0.4:2380\""}},
+		"a model called etcd": {tree{etcdUnit: strings.ReplaceAll(plain, "NAME", "etcd")}, blank, "cp4", etcdUnit,
+			[]string{"/usr/bin/etcd --name cp4 --data-dir /var/lib/etcd ", "/pki/etcd.crt"}},
+		"a model called by a word": {tree{etcdUnit: strings.ReplaceAll(plain, "NAME", "lib")}, blank, "cp4", etcdUnit, []string{"/var/lib/etcd ", "/pki/cp4.crt"}},
+		"shared values that are its name": {tree{etcdUnit: strings.ReplaceAll(plain, "NAME", "cp1")}, blank, "cp4", etcdUnit,
+			[]string{"-token cp1 ", "-allowed-cn cp1", "/pki/cp4.crt"}},
+		"a unit that is named after it": {tree{"/etc/systemd/system/etcd@.service": service("EnvironmentFile=/etc/etcd/%i.env", "ExecStart=/usr/bin/etcd"),
+			"/etc/etcd/cp1.env": "ETCD_NAME=cp1\r\n" + debianSettings, "/etc/systemd/system/etcd@cp1.service.d/a.conf": ""}, blank, "cp4", "/etc/etcd/cp4.env", []string{"ETCD_NAME=cp4\r\n"}},
+		"linked files": {tree{etcdUnit + " -> /opt/etcd.service": "", "/opt/etcd.service": kubespray[etcdUnit], etcdEnv + " -> /opt/env": "", "/opt/env": kubespray[etcdEnv]},
+			blank, "cp4", etcdEnv, []string{"NAME=cp4\n"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			_, written := carryOut(t, test.host.host(t), design(draw(t, test.model, "node1"), test.as, "10.0.0.4"))
+			for _, part := range test.want {
+				if !strings.Contains(written[test.file], part) {
+					t.Errorf("%s lacks %q: %q", test.file, part, written)
+				}
+			}
+		})
+	}
+}
+
+func TestWhatStopsARebuild(t *testing.T) {
+	hardway, kubeadm := sample(t, "hardway"), sample(t, "kubeadm")
+	kubelet := maps.Clone(kubeadm)
+	maps.DeleteFunc(kubelet, func(file, _ string) bool { return !strings.HasPrefix(file, "/lib/") })
+	for name, test := range map[string]struct {
+		model, host tree
+		change      func(*Design)
+		want        string
+	}{
+		"no program":     {model: hardway, want: "no etcd program at /usr/local/bin/etcd"},
+		"no helper":      {hardway.with(tree{etcdUnit + ".d/a.conf": service("ExecStartPre=-/bin/maybe", "ExecStartPre=+/bin/wait now")}), blank, nil, "false [etcd.service runs /bin/wait,"},
+		"no token key":   {hardway.with(tree{etcdUnit + ".d/a.conf": service("Environment=ETCD_AUTH_TOKEN=jwt,priv-key=/jwt"), "/jwt": "key"}), blank, nil, "needs /jwt"},
+		"no kubelet":     {kubeadm, blank, nil, "has no kubelet"},
+		"never joined":   {kubeadm, kubelet, nil, "true ["},
+		"other pod path": {kubeadm, kubelet.with(tree{"/var/lib/kubelet/config.yaml": "staticPodPath: /pods"}), nil, "reads its manifests from /pods"},
+		"a hostile name": {hardway, blank, func(d *Design) { d.Name = "a\nExecStartPre=/bin/sh" }, "cannot be a new member's name"},
+		"a port":         {hardway, blank, func(d *Design) { d.Address = "10.0.0.4:2380" }, "not an IP address or a DNS name"},
+		"another scheme": {hardway, blank, func(d *Design) { d.PeerURLs = []string{"http://10.0.0.4:2380"} }, "another scheme"},
+		"OpenShift":      {hardway, blank, func(d *Design) { d.Model.Host.Etcd.OpenShift = true }, "replace this host's Machine"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			d := design(draw(t, test.model, "node1").WithoutKeys(), "cp4", "10.0.0.4")
+			if test.change != nil {
+				test.change(&d)
+			}
+			fitting, err := Fit(test.host.host(t), d)
+			wantError(t, fmt.Errorf("%v %v %w", fitting.Unjoined, fitting.Obstacles, err), test.want)
+		})
+	}
+}
+
+func TestAnotherPeerPortIsListenedOn(t *testing.T) {
+	d := design(draw(t, sample(t, "hardway"), "node1"), "cp4", "10.0.0.4")
+	d.PeerURLs = []string{"https://10.0.0.4:7001"}
+	fitting, _ := carryOut(t, blank.host(t), d)
+	equal(t, d.PeerURLs, fitting.Etcd.PeerURLs)
+	equal(t, d.PeerURLs, fitting.Etcd.ListenPeerURLs)
+}
+
+func TestAFileThatEtcdDoesNotReadIsNotWritten(t *testing.T) {
+	model := draw(t, sample(t, "hardway"), "node1")
+	model.Configuration, model.Files = append(model.Configuration, "/etc/cron.d/etcd"), append(model.Files, File{"/etc/cron.d/etcd", []byte("x")})
+	_, written := carryOut(t, blank.host(t), design(model, "cp4", "10.0.0.4"))
+	equal(t, []string{etcdUnit}, slices.Collect(maps.Keys(written)))
+}

@@ -1,0 +1,98 @@
+package provision
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"slices"
+	"testing"
+
+	"github.com/requorum/requorum/recovery/internal/facts"
+	"github.com/requorum/requorum/recovery/internal/fault"
+	"github.com/requorum/requorum/snapshot"
+	"github.com/rogpeppe/go-internal/txtar"
+)
+
+// bundled leaves m2 blank and m1 out of reach, with a bundle of what they had.
+func (s *site) bundled() {
+	files, _, err := Collect(s.Context(), s.session)
+	s.must(err)
+	for _, name := range []string{"m2/etcd.yaml", "m2/pki", "m1/pki/signer"} {
+		s.must(os.RemoveAll(s.path(name)))
+	}
+	s.reopen()
+	s.session.Cluster.Members[0].Access = facts.Unreachable
+	s.options.Kits, err = ReadKits(append(files, File{Name: "snapshot.db"}))
+	s.must(err)
+}
+
+func TestAHostGetsItsOwnKitBack(t *testing.T) {
+	s := newSite(t)
+	s.carry(run)
+	s.must(os.Remove(s.path("m1/pki/signer")))
+	before := s.files("m2")
+	s.bundled()
+	same(t, snapshot.Member{Name: "m2", PeerURLs: s.options.PeerURLs}, s.options.Kits.Members()[1])
+	s.options.PeerURLs = nil
+	needs := s.assess()
+	same(t, "the bundle, ", needs.Model+", "+needs.Signer)
+	s.carry("another-run")
+	same(t, before, s.files("m2"))
+}
+
+func TestANewHostIsBuiltFromAnothersKit(t *testing.T) {
+	s := newSite(t)
+	s.bundled()
+	needs := s.assess()
+	same(t, "the bundle, the bundle", needs.Model+", "+needs.Signer)
+	j, err := study(t.Context(), s.session, s.m2, s.options)
+	s.must(err)
+	for _, file := range allFiles(*j.commission.Trust) {
+		same(t, false, bytes.Contains(file.Content, []byte("PRIVATE")))
+	}
+	s.carry(run)
+}
+
+func storedKit(t *testing.T) (files []File) {
+	archive, err := txtar.ParseFile("testdata/kit-v1.txtar")
+	same(t, nil, err)
+	for _, file := range archive.Files {
+		files = append(files, File{Name: file.Name, Mode: 0o644, Content: file.Data})
+	}
+	return files
+}
+
+// A field that is renamed or dropped, here or in a type of another package, would spoil stored bundles.
+func TestStoredKitOpensWhole(t *testing.T) {
+	stored := storedKit(t)
+	kits, err := ReadKits(stored)
+	same(t, nil, err)
+	same(t, []snapshot.Member{{Name: "cp2", PeerURLs: []string{"https://10.77.0.12:2380"}}}, kits.Members())
+	again, err := pack("cp2", kits[0].Kit)
+	same(t, nil, err)
+	same(t, len(stored), len(again))
+	for line := range bytes.Lines(stored[0].Content) {
+		if !bytes.Contains(again[0].Content, bytes.TrimRight(line, ",\n")) {
+			t.Errorf("lost %s", line)
+		}
+	}
+}
+
+func TestBadKitsAreRefused(t *testing.T) {
+	stored := storedKit(t)
+	index := func(content string) []File { return []File{{Name: stored[0].Name, Content: []byte(content)}} }
+	for want, files := range map[string][]File{
+		"escapes":                {{Name: "hosts/cp2/files/../../../etc/passwd"}},
+		"twice":                  slices.Concat(stored, stored),
+		"missing or damaged":     stored[1:],
+		"damaged":                index(`{"version": 1, "blueprint": `),
+		"format version 2":       index(`{"version": 2, "blueprint": 7}`),
+		"incomplete":             index(`{"version": 1, "blueprint": {"host": {"etcd": {}}}}`),
+		"which the bundle lacks": stored[:2],
+		"16 MiB":                 {{Name: "hosts/cp2/files/a", Content: make([]byte, maxKitBytes+1)}},
+	} {
+		_, err := ReadKits(files)
+		wantError(t, err, want)
+		same(t, true, errors.Is(err, fault.ErrUsage))
+	}
+}
