@@ -74,8 +74,8 @@ func (j *job) checkJoin(ctx context.Context) error {
 	if validation.IsDNS1123Subdomain(etcd.Name) != nil {
 		j.obstruct("kubeadm names a member after its node, which cannot be called %q; give a lower-case DNS name with --name", etcd.Name)
 	}
-	if j.member.Disk().Present {
-		j.obstruct("kubeadm refuses a host that has etcd data; move %s elsewhere", j.member.Host.Dirs.Member)
+	if j.appraisal.HasData {
+		j.obstruct("kubeadm refuses a host that has etcd data; move what is in %s elsewhere", etcd.DataDir)
 	}
 	var able []*facts.Member
 	for _, m := range j.inviters() {

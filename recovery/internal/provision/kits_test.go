@@ -53,7 +53,7 @@ func TestANewHostIsBuiltFromAnothersKit(t *testing.T) {
 	s.carry(run)
 }
 
-func storedKit(t *testing.T) (files []File) {
+func storedKit(t testing.TB) (files []File) {
 	archive, err := txtar.ParseFile("testdata/kit-v1.txtar")
 	same(t, nil, err)
 	for _, file := range archive.Files {
@@ -95,4 +95,14 @@ func TestBadKitsAreRefused(t *testing.T) {
 		wantError(t, err, want)
 		same(t, true, errors.Is(err, fault.ErrUsage))
 	}
+}
+
+func FuzzKitIndex(f *testing.F) {
+	stored := storedKit(f)
+	f.Add(stored[0].Content)
+	f.Fuzz(func(_ *testing.T, index []byte) {
+		kits, _ := ReadKits(append([]File{{Name: stored[0].Name, Content: index}}, stored[1:]...))
+		j := job{Options: Options{Kits: kits}}
+		_, _, _, _ = kits.Members(), kits.anyModel(), kits.authorities(), j.bundledKit()
+	})
 }

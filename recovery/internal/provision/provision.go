@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -144,6 +145,10 @@ func (j *job) checkPlace(ctx context.Context) error {
 		if facts.ShareAddress(other.Etcd().PeerURLs, etcd.PeerURLs) {
 			j.obstruct("%s has the peer URL %s already; choose another with --address", other.Name, etcd.PeerURLs[0])
 		}
+	}
+	// With no configuration to go by, the survey looked only in the usual place.
+	if j.appraisal.HasData && filepath.Dir(j.member.Host.Dirs.Member) != etcd.DataDir {
+		j.Warnings = append(j.Warnings, fmt.Sprintf("the etcd data in %s could not be compared with the others', and will be set aside", etcd.DataDir))
 	}
 	if j.model == nil {
 		return nil

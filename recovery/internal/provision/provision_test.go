@@ -67,6 +67,12 @@ func TestAnInterruptedRebuildIsSeenAndFinished(t *testing.T) {
 	}
 }
 
+func TestDataThatTheSurveyCouldNotFindIsPointedOut(t *testing.T) {
+	s := newSite(t)
+	s.write("m2/data/member/snap/db", "")
+	same(t, true, strings.Contains(fmt.Sprint(s.assess().Warnings), s.path("m2/data")+" could not be compared"))
+}
+
 func TestOnlyMissingCertificatesAreIssued(t *testing.T) {
 	s := newSite(t)
 	s.carry(run)

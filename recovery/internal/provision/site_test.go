@@ -157,7 +157,7 @@ func (s *site) wantObstacle(part string) {
 	same(s.T, before, s.files("m2"))
 }
 
-func same[T any](t *testing.T, want, got T) {
+func same[T any](t testing.TB, want, got T) {
 	t.Helper()
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Fatalf("(-want +got):\n%s", diff)

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/requorum/requorum/manifests"
+	"github.com/requorum/requorum/remote/internal/durable"
 	"github.com/requorum/requorum/remote/internal/wire"
 )
 
@@ -35,7 +36,9 @@ type Appraisal struct {
 	Missing []string
 	Orders  []manifests.Order
 	// Unjoined says that the member is a static pod, and the kubelet is not set up to run.
-	Unjoined  bool
+	Unjoined bool
+	// HasData says that there is a member directory where that etcd would keep its own.
+	HasData   bool
 	Version   string
 	DataSpace Space
 	Obstacles []string
@@ -47,6 +50,7 @@ func (a *Agent) appraise(ctx context.Context, c Commission, _ wire.Progress) (Ap
 		return Appraisal{Obstacles: []string{err.Error()}}, ctx.Err()
 	}
 	found := Appraisal{Etcd: &fitting.Etcd, Orders: fitting.Orders, Unjoined: fitting.Unjoined, Obstacles: fitting.Obstacles, DataSpace: spaceAt(fitting.Etcd.DataDir)}
+	found.HasData = durable.Exists(dirsOf(fitting.Etcd).Member)
 	for _, piece := range piecesOf(fitting) {
 		found.Missing = append(found.Missing, piece.Path)
 	}

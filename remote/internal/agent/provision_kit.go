@@ -40,7 +40,7 @@ type Kit struct {
 	// Others are the CA keys and the control plane's files.
 	Others   []manifests.File `json:"others,omitempty"`
 	Warnings []string         `json:"warnings,omitempty"`
-	// Unfinished says that a run began to provide for this host and did not get to the end.
+	// Unfinished says that a run began to rebuild its configuration and did not get to the end.
 	Unfinished bool `json:"unfinished,omitempty"`
 	HasKubeadm bool `json:"hasKubeadm,omitempty"`
 }

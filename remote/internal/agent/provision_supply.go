@@ -32,9 +32,9 @@ type supply struct {
 	Enabled bool           `json:"enabled"`
 	Dirs    []string       `json:"dirs,omitempty"`
 	Files   []suppliedFile `json:"files,omitempty"`
-	// Complete says that this run, or a later one, wrote everything and read it back.
-	Complete  bool `json:"complete"`
-	Withdrawn bool `json:"withdrawn"`
+	// Unfinished says that the configuration is being rebuilt, and no run has yet read it back whole.
+	Unfinished bool `json:"unfinished"`
+	Withdrawn  bool `json:"withdrawn"`
 }
 
 type suppliedFile struct {
@@ -76,7 +76,7 @@ func (a *Agent) saveSupply(sup *supply) error {
 func (a *Agent) unfinished() (supplies []*supply) {
 	runs, _ := os.ReadDir(filepath.Join(a.stateDir, "runs"))
 	for _, run := range runs {
-		if sup, err := a.loadSupply(run.Name()); err == nil && !sup.Complete && !sup.Withdrawn {
+		if sup, err := a.loadSupply(run.Name()); err == nil && sup.Unfinished && !sup.Withdrawn {
 			supplies = append(supplies, sup)
 		}
 	}

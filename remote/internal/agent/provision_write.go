@@ -19,7 +19,7 @@ func (p *provisioner) provide(ctx context.Context, req ProvideRequest, _ wire.Pr
 	if fitting == nil || len(fitting.Orders) != len(req.Certificates) {
 		return none, errors.New("this connection has made no keys for these certificates")
 	}
-	sup, err := p.beginSupply(ctx, req.Run, c.Selector, fitting.Etcd)
+	sup, err := p.beginSupply(ctx, req.Run, c, fitting.Etcd)
 	if err != nil {
 		return none, err
 	}
@@ -61,8 +61,8 @@ func (p *provisioner) provide(ctx context.Context, req ProvideRequest, _ wire.Pr
 }
 
 // beginSupply notes how it finds etcd, and fences it before any file arrives that could start it.
-func (a *Agent) beginSupply(ctx context.Context, run string, selector Selector, etcd manifests.Etcd) (*supply, error) {
-	config, _ := a.configuration(selector) // only the kubelet's unit is wanted, which has a default
+func (a *Agent) beginSupply(ctx context.Context, run string, c Commission, etcd manifests.Etcd) (*supply, error) {
+	config, _ := a.configuration(c.Selector) // only the kubelet's unit is wanted, which has a default
 	program := etcdProgram(etcd)
 	platform := a.platform(config, program)
 	isPod := etcd.Service.Kind == manifests.StaticPod
@@ -76,7 +76,7 @@ func (a *Agent) beginSupply(ctx context.Context, run string, selector Selector, 
 	if err != nil {
 		return nil, err
 	}
-	sup.Complete = false
+	sup.Unfinished = c.Model != nil
 	if err := a.saveSupply(sup); err != nil {
 		return nil, err
 	}
@@ -114,7 +114,7 @@ func (a *Agent) finishSupply(ctx context.Context, sup *supply, c Commission, wan
 		return err
 	}
 	for _, unfinished := range a.unfinished() {
-		unfinished.Complete = true
+		unfinished.Unfinished = false
 		if err := a.saveSupply(unfinished); err != nil {
 			return err
 		}
