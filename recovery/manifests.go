@@ -2,6 +2,7 @@ package recovery
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/requorum/requorum/manifests"
@@ -75,6 +76,9 @@ func RenderManifests(ctx context.Context, target Target, options RenderOptions) 
 		return []Manifest{}, err
 	}
 	defer session.Close()
+	if len(session.Cluster.Reached()) == 0 {
+		return []Manifest{}, errors.New(session.Cluster.Members[0].AccessError)
+	}
 	_, membership, err := session.Serving(ctx, nil)
 	if err != nil {
 		return []Manifest{}, err

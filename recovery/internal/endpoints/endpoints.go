@@ -3,6 +3,7 @@ package endpoints
 
 import (
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -50,6 +51,8 @@ type Server struct {
 	Endpoints, InUse []Endpoint
 	// Unsettled says that a run rewrote it, and did not see it come up.
 	Unsettled bool
+
+	leased netip.Addr
 }
 
 // leadsTo also goes by the URL, for a member that has joined since the endpoint was found.

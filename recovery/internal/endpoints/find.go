@@ -7,32 +7,29 @@ import (
 	"net/netip"
 	"path"
 	"slices"
-	"strings"
 
 	"github.com/requorum/requorum/manifests"
 	"github.com/requorum/requorum/recovery/internal/clients"
 	"github.com/requorum/requorum/recovery/internal/facts"
 	"github.com/requorum/requorum/recovery/internal/survey"
-	"github.com/requorum/requorum/recovery/internal/wait"
 	"github.com/requorum/requorum/snapshot"
-	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 )
 
-// maxLeases stops a damaged key space from sending us everywhere.
-const maxLeases = 64
-
 type finder struct {
-	session  *survey.Session
-	etcd     *clients.Etcd
-	members  []snapshot.Member
-	own      map[*facts.Member][]netip.Addr
+	session *survey.Session
+	etcd    *clients.Etcd
+	members []snapshot.Member
+	own     map[*facts.Member][]netip.Addr
+	// leased has the address that led to each host, and marked the hosts that a sync was at work on.
+	leased   map[*facts.Member]netip.Addr
+	marked   map[*facts.Member]bool
 	warnings []string
 }
 
 // Find returns every API server that uses this etcd, by its host's name: on the surveyed hosts, and on those
 // that the API servers' leases lead to. Each warning is about one that may exist and could not be read. It needs quorum.
 func Find(ctx context.Context, session *survey.Session) (servers []Server, warnings []string, err error) {
-	f := &finder{session: session, own: map[*facts.Member][]netip.Addr{}}
+	f := &finder{session: session, own: map[*facts.Member][]netip.Addr{}, leased: map[*facts.Member]netip.Addr{}, marked: map[*facts.Member]bool{}}
 	if f.etcd, f.members, err = session.Serving(ctx, nil); err != nil {
 		return nil, nil, err
 	}
@@ -52,6 +49,11 @@ func Find(ctx context.Context, session *survey.Session) (servers []Server, warni
 			} else if ours {
 				servers = append(servers, server)
 			}
+		}
+	}
+	if len(servers) == 0 && len(f.warnings) == 0 {
+		if used, _ := f.etcd.Has(ctx, path.Join(defaultPrefix, "namespaces", clients.SystemNamespace)); used {
+			f.warnings = []string{"this etcd holds a Kubernetes cluster, but no API server has a lease in it; name their hosts with --host"}
 		}
 	}
 	slices.SortStableFunc(servers, func(a, b Server) int { return cmp.Compare(a.Host.Name, b.Host.Name) })
@@ -78,19 +80,19 @@ func (f *finder) learnAddresses(ctx context.Context, m *facts.Member) {
 }
 
 func (f *finder) followLeases(ctx context.Context) error {
-	prefixes := []string{"/registry"}
+	dirs := []string{markDir, leaseDir(defaultPrefix)}
 	for _, m := range f.session.Cluster.Reached() {
 		for _, c := range apiServersOn(m) {
-			prefixes = append(prefixes, c.EtcdPrefix)
+			dirs = append(dirs, leaseDir(c.EtcdPrefix))
 		}
 	}
-	for _, prefix := range slices.Compact(slices.Sorted(slices.Values(prefixes))) {
-		leases, err := readLeases(ctx, f.etcd, prefix)
+	for _, dir := range slices.Compact(slices.Sorted(slices.Values(dirs))) {
+		leases, err := readLeases(ctx, f.etcd, dir)
 		if err != nil {
 			return fmt.Errorf("read the API servers' leases: %w", err)
 		}
 		for _, l := range leases {
-			if err := f.follow(ctx, l.address); err != nil {
+			if err := f.follow(ctx, l.address, dir == markDir); err != nil {
 				return err
 			}
 		}
@@ -98,7 +100,7 @@ func (f *finder) followLeases(ctx context.Context) error {
 	return nil
 }
 
-func (f *finder) follow(ctx context.Context, address netip.Addr) (err error) {
+func (f *finder) follow(ctx context.Context, address netip.Addr, marked bool) (err error) {
 	m := f.session.Cluster.Find(func(m *facts.Member) bool {
 		return slices.Contains(f.own[m], address) || m.Destination.Address == address.String() ||
 			slices.ContainsFunc(m.PeerURLs, func(url string) bool { return facts.Hostname(url) == address.String() })
@@ -109,30 +111,16 @@ func (f *finder) follow(ctx context.Context, address netip.Addr) (err error) {
 		}
 		f.learnAddresses(ctx, m)
 	}
-	if len(apiServersOn(m)) == 0 {
-		f.warn(m.Name, cmp.Or(m.AccessError, m.Host.ConfigError, "its lease gives this address, but no static pod or unit there runs it"))
+	if !f.marked[m] {
+		f.leased[m], f.marked[m] = address, marked
 	}
+	if len(apiServersOn(m)) > 0 {
+		return nil
+	}
+	problem := cmp.Or(m.AccessError, m.Host.ConfigError, "etcd gives this address for it, but no static pod or unit there runs it")
+	if marked {
+		problem += "; a sync was restarting it, so if it is gone for good, delete the etcd key " + path.Join(markDir, address.String())
+	}
+	f.warn(m.Name, problem)
 	return nil
-}
-
-// lease is an API server's note in etcd that it is ready, which it renews every 10 seconds.
-type lease struct {
-	address  netip.Addr
-	revision int64
-}
-
-func readLeases(ctx context.Context, etcd *clients.Etcd, prefix string) (leases []lease, _ error) {
-	ctx, cancel := context.WithTimeout(ctx, wait.TryPatience)
-	defer cancel()
-	dir := path.Join("/", prefix, "masterleases")
-	resp, err := etcd.KV().Range(ctx, &pb.RangeRequest{Key: []byte(dir + "/"), RangeEnd: []byte(dir + "0"), KeysOnly: true, Limit: maxLeases})
-	if resp.GetMore() {
-		return nil, fmt.Errorf("%s holds more than the limit of %d", dir, maxLeases)
-	}
-	for _, kv := range resp.GetKvs() {
-		if address, err := netip.ParseAddr(strings.TrimPrefix(string(kv.Key), dir+"/")); err == nil {
-			leases = append(leases, lease{address.Unmap(), kv.ModRevision})
-		}
-	}
-	return leases, err
 }

@@ -44,7 +44,7 @@ func (f *finder) read(ctx context.Context, m *facts.Member, c manifests.Componen
 		return Server{}, false, err
 	}
 	known, foreign := f.identify(ctx, v, urls)
-	server := Server{Host: m, Config: c, Running: preview.Running, Unsettled: preview.Unsettled != ""}
+	server := Server{Host: m, Config: c, Running: preview.Running, Unsettled: preview.Unsettled != "" || f.marked[m], leased: f.leased[m]}
 	for _, url := range c.EtcdServers {
 		server.Endpoints = append(server.Endpoints, known[url])
 	}

@@ -72,7 +72,7 @@ func (r *readiness) checkWithoutReadyz(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	leases, err := readLeases(ctx, etcd, r.server.Config.EtcdPrefix)
+	leases, err := readLeases(ctx, etcd, leaseDir(r.server.Config.EtcdPrefix))
 	if err != nil {
 		return err
 	}

@@ -83,6 +83,9 @@ func SyncOne(ctx context.Context, session *survey.Session, server Server, option
 		}
 		return nil
 	}})
+	if err == nil {
+		err = server.mark(ctx, session, waiter, true)
+	}
 	if err != nil {
 		return err
 	}
@@ -90,6 +93,9 @@ func SyncOne(ctx context.Context, session *survey.Session, server Server, option
 		Name: "the API server on " + server.Host.Name, Host: session.Host(server.Host), Waiter: waiter,
 		Edit: remote.Edit{APIServer: server.Config.Service.Path, EtcdServers: urls}, Serves: Ready(session, server),
 	}.Apply(ctx, options.Run)
+	if err == nil || errors.Is(err, restart.ErrRolledBack) {
+		err = errors.Join(err, server.mark(ctx, session, waiter, false))
+	}
 	if err != nil {
 		return err
 	}

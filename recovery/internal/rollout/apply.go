@@ -187,5 +187,6 @@ func (r *roller) rescue(ctx context.Context) (err error) {
 			return h.conclude(program.RollBack(ctx))
 		}))
 	}
+	LeaveGate(ctx, r.session, nil, r.run) // the killed run's turn
 	return err
 }

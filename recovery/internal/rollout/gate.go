@@ -33,7 +33,9 @@ func TakeGate(ctx context.Context, session *survey.Session, holder gate.Holder, 
 
 // LeaveGate frees the gate if it can. Otherwise the turn expires.
 func LeaveGate(ctx context.Context, session *survey.Session, turn *gate.Turn, run string) {
-	turn.Drop()
+	if turn != nil {
+		turn.Drop()
+	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), wait.TryPatience)
 	defer cancel()
 	if etcd, _, err := session.Serving(ctx, nil); err == nil {

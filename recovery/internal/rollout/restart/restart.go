@@ -5,10 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/requorum/requorum/recovery/internal/wait"
 	"github.com/requorum/requorum/remote"
 )
+
+// rollbackPatience keeps a short --timeout, given to find a bad setting sooner, from giving up on the way back too.
+const rollbackPatience = time.Minute
 
 // ErrRolledBack marks a failure after which the program serves as it did before.
 var ErrRolledBack = errors.New("it was rolled back, and serves again")
@@ -50,6 +54,7 @@ func (p Program) Apply(ctx context.Context, run string) error {
 
 // RollBack goes back to the files from before an unsettled edit. It returns an error that is ErrRolledBack if that works.
 func (p Program) RollBack(ctx context.Context) error {
+	p.Waiter.Patience = max(p.Waiter.Patience, rollbackPatience)
 	err := p.Host.RevertEdit(ctx, p.Edit)
 	if err == nil {
 		err = p.settle(ctx, "its old configuration", false)
