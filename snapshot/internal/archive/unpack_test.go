@@ -124,6 +124,12 @@ func TestOpenShiftFilesArePairedByTime(t *testing.T) {
 	}
 	want := expected{"etcd snapshot in an OpenShift backup", noon, []archive.File{{Name: "static-pod-resources/pod.yaml", Mode: 0o600, Content: []byte("right")}}}
 	want.in(t, archive.Input{Path: dirOf(t, items...)}, db)
+	if kind, _ := archive.SniffDir(dirOf(t, items...)); kind != archive.OpenShift {
+		t.Errorf("SniffDir says %q", kind)
+	}
+	if kind, ok := archive.SniffDir(samples); ok {
+		t.Errorf("SniffDir takes a directory of backups for %q", kind)
+	}
 	expected{format: want.format, taken: noon}.in(t, archive.Input{Path: dirOf(t, items[:4]...)}, db)
 	for i := range items {
 		items[i].name = "backup/" + items[i].name
