@@ -43,7 +43,11 @@ func (a *Agent) platform(config manifests.Host, p service.Program) service.Platf
 	case a.supervisor != nil:
 		return service.Supervised{Supervisor: a.supervisor}
 	case p.Service.Kind == manifests.StaticPod:
-		return service.StaticPods{Parking: a.parking(), Kubelet: cmp.Or(config.Kubelet, "kubelet.service")}
+		pods := service.StaticPods{Parking: a.parking(), Kubelet: cmp.Or(config.Kubelet, "kubelet.service")}
+		if config.Etcd != nil && config.Etcd.OpenShift {
+			return service.OperatedPods{StaticPods: pods}
+		}
+		return pods
 	default:
 		return service.Systemd{}
 	}
