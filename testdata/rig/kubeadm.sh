@@ -66,5 +66,6 @@ crash_kubeadm() { on "$1" sh -ec 'for pid in $(pidof etcd); do kill -9 "$pid"; d
 logs_kubeadm() {
   on "$1" sh -c 'ls -lA /etc/kubernetes/manifests
     for pod in etcd kube-apiserver; do ls -t /var/log/pods/*/$pod/*.log 2>/dev/null | head -n 1 | xargs -r tail -v -n 15; done
-    journalctl -q --no-pager -n 15 -u kubelet'
+    journalctl -q --no-pager -n 15 -u kubelet
+    journalctl -q --no-pager -n 30 -u etcd-operator -u etcd-installer'
 }

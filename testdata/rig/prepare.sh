@@ -11,6 +11,7 @@ prepare() {
   "$SOURCE/packages" mmdebstrap iproute2 openssh-client openssl e2fsprogs gcc libc6-dev
   each eval fetch_kubernetes fetch_debian build_etcd
   build_images
+  build_stand_in
   [[ -f $CACHE/rootfs/.ready ]] || configure_root_file_system
   rm -rf "$CACHE/tmp"
 }
