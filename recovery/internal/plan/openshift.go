@@ -14,6 +14,13 @@ func (p *Plan) noteOpenShift(run *journal.Run) {
 	if last := p.Cluster.Runs.Current(); last != nil && last.OpenShift != nil && !last.OpenShift.Restored {
 		run.OpenShift.Noted, run.OpenShift.Earlier = last.OpenShift.Noted, last.OpenShift.Earlier
 	}
+	if run.Remedy != journal.Rebuild {
+		return
+	}
+	run.Warn("On OpenShift these are left to you: replace the Machines and Nodes of lost masters, approve their CSRs, and repair volumes that have drifted from what Kubernetes records.")
+	if run.SingleNode {
+		run.Warn("--single-node does not bind OpenShift's operator, which may start the other masters' etcd and add them.")
+	}
 }
 
 // beforeOperator comes in a rebuild, once the survivor's control plane has been started.
@@ -23,15 +30,13 @@ func (s *steps) beforeOperator() {
 	}
 }
 
-// afterOperator comes after the joins of every kind of run.
+// afterOperator comes after the joins of a rebuild, and of a later run that takes over its override.
 func (s *steps) afterOperator() {
-	if s.run.OpenShift == nil {
+	if s.run.OpenShift == nil || s.run.Remedy != journal.Rebuild && !s.run.OpenShift.Noted {
 		return
 	}
-	if s.run.Remedy == journal.Rebuild {
-		s.add(journal.Redeploy, "force a redeployment of etcd")
+	if !s.run.Remedy.OfMember() {
+		s.add(journal.Redeploy, "if no member is missing, force a redeployment of etcd and wait for it")
 	}
-	if s.run.Remedy == journal.Rebuild || s.run.OpenShift.Noted {
-		s.add(journal.OverrideBack, "put the non-HA override back as it was")
-	}
+	s.add(journal.OverrideBack, "if no member is missing, put the non-HA override back as it was")
 }
