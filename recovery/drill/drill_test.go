@@ -20,33 +20,29 @@ func TestMain(m *testing.M) {
 }
 
 func TestAuditNoticesEveryKindOfLoss(t *testing.T) {
-	must := func(err error) {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
 	executable, err := os.Executable()
-	must(err)
+	must(t, err)
 	cluster, err := sandbox.New(t.TempDir(), 1, launcher(executable))
-	must(err)
+	must(t, err)
 	defer cluster.Close()
-	must(cluster.Start())
-	client, err := connect(cluster.Members[0])
-	must(err)
+	must(t, cluster.Start())
+	writes := newWorkload("", "")
+	keyPrefix := writes.prefix
+	client, err := writes.connect(t.Context(), cluster.Members[0])
+	must(t, err)
 	defer client.Close()
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	defer cancel()
 
-	d := &drill{Options: Options{Timeout: time.Minute}, cluster: cluster, workload: workload{acknowledged: map[string]write{}}, report: Report{Acknowledged: 4}}
+	d := &drill{Options: Options{Timeout: time.Minute}, cluster: cluster, workload: writes, report: Report{Acknowledged: 4}}
 	for _, key := range []string{"kept", "deleted", "rewritten", "altered"} {
 		resp, err := client.Put(ctx, keyPrefix+key, "value")
-		must(err)
+		must(t, err)
 		d.workload.record(keyPrefix+key, write{"value", resp.Header.Revision})
 	}
 	_, err = client.Put(ctx, keyPrefix+"never acknowledged", "value")
-	must(err)
-	must(d.audit(ctx))
+	must(t, err)
+	must(t, d.audit(ctx))
 
 	lost := func(want int) {
 		t.Helper()
@@ -55,10 +51,10 @@ func TestAuditNoticesEveryKindOfLoss(t *testing.T) {
 		}
 	}
 	_, err = client.Delete(ctx, keyPrefix+"deleted")
-	must(err)
+	must(t, err)
 	lost(1)
 	_, err = client.Put(ctx, keyPrefix+"rewritten", "value")
-	must(err)
+	must(t, err)
 	lost(2)
 	d.workload.record(keyPrefix+"altered", write{"another value", d.workload.acknowledged[keyPrefix+"altered"].revision})
 	lost(3)
