@@ -15,6 +15,7 @@ import (
 	"github.com/requorum/requorum/recovery/internal/endpoints"
 	"github.com/requorum/requorum/recovery/internal/facts"
 	"github.com/requorum/requorum/recovery/internal/fault"
+	"github.com/requorum/requorum/recovery/internal/journal"
 	"github.com/requorum/requorum/recovery/internal/plan"
 	"github.com/requorum/requorum/recovery/internal/provision"
 	"github.com/requorum/requorum/recovery/internal/quorum"
@@ -92,13 +93,19 @@ func (r *memberRequest) findLeaver(ctx context.Context, word string) (m *facts.M
 	}
 	members := strings.Join(facts.Names(r.session.Cluster.Members), ", ")
 	if m = r.known(word); m == nil {
-		// An interrupted command may have removed it already, and not yet fenced it.
-		m, err = r.session.Visit(ctx, word, true)
-		if err != nil || m.Disk().ClusterID != r.change.Anchor.Disk().ClusterID {
+		if m, err = r.session.Visit(ctx, word, true); err != nil || !r.wasMember(m) {
 			return nil, fault.Usage("%q names no member; the members are %s", word, members)
 		}
 	}
 	return m, r.lock(ctx, m)
+}
+
+// wasMember recognises a host that an interrupted command has removed already.
+func (r *memberRequest) wasMember(m *facts.Member) bool {
+	cluster := r.change.Anchor.Disk().ClusterID
+	return m.Disk().ClusterID == cluster || slices.ContainsFunc(r.session.Cluster.Changes, func(run *journal.Run) bool {
+		return run.ClusterID == cluster && m.Host.Journals[run.ID] != nil
+	})
 }
 
 func (r *memberRequest) findJoiner(ctx context.Context, word string) (m *facts.Member, err error) {

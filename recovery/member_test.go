@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/requorum/requorum/recovery"
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
@@ -162,7 +163,13 @@ func TestSomeoneElsesLearnerIsLeftAlone(t *testing.T) {
 	})
 	b.target.Timeout = 5 * time.Second
 	b.run(add("m2"), recovery.OutcomeFailed, "has not finished joining")
-	b.checkServes(" (learner)", "m1")
+	b.with("m1", "the learner", func(ctx context.Context, client *clientv3.Client) error {
+		list, err := client.MemberList(ctx)
+		if err == nil && !slices.ContainsFunc(list.Members, func(m *pb.Member) bool { return m.PeerURLs[0] == "http://127.0.0.1:1" }) {
+			t.Error("the learner was removed")
+		}
+		return err
+	})
 }
 
 func TestSimultaneousJoinsTakeTurns(t *testing.T) {
