@@ -76,13 +76,13 @@ func (p *Plan) chooseFirstMember() *facts.Member {
 
 // Comparable lists the members whose keys say what restoring the backup would lose: the best of each history that may be newer.
 func (d *Diagnosis) Comparable() (members []*facts.Member) {
-	backup := d.Cluster.Backup.Disk
+	backup := d.Cluster.Backup
 	for _, h := range d.contenders() {
 		best := h.Best()
 		if i := slices.IndexFunc(h.Members, func(m *facts.Member) bool { return m.Server.Quorate }); i >= 0 {
 			best = h.Members[i]
 		}
-		related := slices.ContainsFunc(backup.Members, func(e snapshot.Member) bool { return e.ID == best.Disk().MemberID })
+		related := slices.ContainsFunc(backup.Disk.Members, func(e snapshot.Member) bool { return e.ID == best.Disk().MemberID })
 		if !h.newlyFounded && (h.serving() || !related || best.Disk().RevisionBound > backup.Revision) {
 			members = append(members, best)
 		}

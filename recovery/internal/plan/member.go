@@ -71,6 +71,7 @@ func Member(c *facts.Cluster, change Change) (*Plan, error) {
 	p.Run = p.newRun(p.remedy())
 	p.Run.Guard = nil
 	p.assignRoles()
+	p.checkRemovals()
 	p.Run.Steps = p.steps()
 	p.checkOneHistory()
 	if len(p.Stranded) > 0 {
@@ -205,7 +206,6 @@ func (p *changing) addJoiner() {
 	if listed {
 		host.FormerID = entry.ID
 		p.early = append(p.early, host.Name)
-		p.checkRemovable(entry)
 	}
 	p.Run.Hosts = append(p.Run.Hosts, host)
 }
@@ -226,16 +226,25 @@ func (p *changing) addLeaver(m *facts.Member) {
 		p.late = append(p.late, host.Name)
 	default:
 		p.early = append(p.early, host.Name)
-		p.checkRemovable(entry)
 	}
 	if host.Absent {
 		p.warn("etcd on %s is not fenced. The cluster shuts a removed member out, but disable it there if the host returns.", m.Name)
 	}
 }
 
-func (p *changing) checkRemovable(entry snapshot.Member) {
-	if err := p.Health.CanRemove(entry.ID); err != nil {
-		p.refuse("%s cannot be removed: %s Add or mend another member first.", quorum.Label(entry), sentence(err.Error()))
+// checkRemovals puts the broken members first, and wants a quorum after each removal.
+func (p *changing) checkRemovals() {
+	down := func(name string) bool {
+		return slices.ContainsFunc(p.Health.Down(), func(v quorum.Voter) bool { return v.ID == p.Run.Host(name).FormerID })
+	}
+	slices.SortStableFunc(p.early, func(a, b string) int { return trueFirst(down(a), down(b)) })
+	health := p.Health
+	for _, name := range p.early {
+		id := p.Run.Host(name).FormerID
+		if err := health.CanRemove(id); err != nil {
+			p.refuse("%s cannot be removed: %s Add or mend another member first.", name, sentence(err.Error()))
+		}
+		health.Voters = slices.DeleteFunc(slices.Clone(health.Voters), func(v quorum.Voter) bool { return v.ID == id })
 	}
 }
 

@@ -1,0 +1,113 @@
+package plan
+
+import (
+	"errors"
+	"testing"
+
+	"github.com/requorum/requorum/recovery/internal/facts"
+	"github.com/requorum/requorum/recovery/internal/quorum"
+)
+
+// changeOf plans a change, with the live membership taken from cp1's disk and the members' servers.
+func changeOf(leaver, joiner string, more ...func(*Change)) func(*facts.Cluster, Request) (*Plan, error) {
+	return func(c *facts.Cluster, request Request) (*Plan, error) {
+		change := Change{Leaver: c.Named(leaver), Joiner: c.Named(joiner), Dead: request.Dead, AcceptDataLoss: request.AcceptDataLoss, Anchor: c.Named("cp1")}
+		for _, entry := range change.Anchor.Disk().Members {
+			voter := quorum.Voter{Member: entry}
+			if m := c.For(entry); !m.Server.Quorate || m.Server.ClusterID != oldCluster {
+				voter.Fault = errors.New("no answer")
+			}
+			if entry.Learner {
+				change.Health.Learners = append(change.Health.Learners, entry)
+			} else {
+				change.Health.Voters = append(change.Health.Voters, voter)
+			}
+		}
+		for _, apply := range more {
+			apply(&change)
+		}
+		return Member(c, change)
+	}
+}
+
+// withSpare is a cluster of three, and a fourth host that is no member.
+func withSpare(second, third, fourth trait) *facts.Cluster {
+	three := roster(1, 2, 3)
+	return cluster(is(three, serving), is(three, second), is(three, third), is(wiped, named, fourth))
+}
+
+func blank(needs facts.Needs) trait {
+	return func(m *facts.Member) {
+		needs.Name, needs.PeerURLs, needs.Model, needs.DataSpace = m.Name, m.PeerURLs, "cp1", m.Host.DataSpace
+		is(wiped, unconfigured)(m)
+		m.Needs = &needs
+	}
+}
+
+const (
+	othersServe = " cp1=untouched cp2=untouched cp3=untouched"
+	joinCP4     = "fence(cp4) set-aside(cp4) admit:cp4 start:cp4 promote:cp4"
+)
+
+func TestAdd(t *testing.T) {
+	check(t, changeOf("", "cp4"), []rule{
+		{name: "a configured host", facts: withSpare(serving, serving, stopped), plan: "member-add: cp4=joiner" + othersServe, steps: joinCP4 + " verify"},
+		{name: "a voter that serves", facts: cluster(serving, serving, serving, serving)},
+		{name: "a blank host", facts: withSpare(serving, serving, blank(facts.Needs{})), plan: "member-add: cp4=joiner" + othersServe, steps: "provide:cp4 " + joinCP4 + " verify"},
+		{name: "a blank host with an older etcd", facts: withSpare(serving, serving, blank(facts.Needs{Version: "3.5.1"})),
+			plan: "member-add: cp4=joiner" + othersServe, problems: says("Install etcd 3.6")},
+		{name: "a blank host and no CA", facts: withSpare(serving, serving, blank(facts.Needs{Obstacles: says("Give --ca-key.")})),
+			plan: "member-add: (cp4)" + othersServe, problems: says("--ca-key")},
+		{name: "a dead member would hang kubeadm join", facts: cluster(serving, serving, serving, blank(facts.Needs{KubeadmJoin: true})),
+			plan: "member-add: (cp4)" + othersServe, steps: "remove:cp4 join-command:cp4 verify"},
+		{name: "another voter is down", facts: withSpare(serving, stopped, stopped), plan: "member-add: cp4=joiner cp1=untouched cp2=untouched", problems: says("--dead cp3")},
+		{name: "a dead voter goes first", facts: withSpare(serving, unreachable, stopped), request: dead("cp3"),
+			plan: "member-add: cp4=joiner cp3=retired cp1=untouched cp2=untouched", steps: "remove:cp3 " + joinCP4 + " verify", warnings: says("not fenced")},
+		{name: "a host with data of its own", facts: func() *facts.Cluster {
+			c := withSpare(serving, serving, stopped)
+			c.Named("cp4").Host = soundHost(entryOf(4))
+			return change(c, "cp4", ofCluster(otherCluster), roster(4))
+		}(), plan: "member-add: cp4=joiner" + othersServe, losses: "other-history:cp4", problems: says(consent)},
+		{name: "a member of another running cluster", request: Request{AcceptDataLoss: true}, facts: func() *facts.Cluster {
+			c := withSpare(serving, serving, stopped)
+			c.Named("cp4").Host = soundHost(entryOf(4))
+			return change(c, "cp4", ofCluster(otherCluster), roster(4, 5, 6), serving)
+		}(), plan: "member-add: cp4=joiner" + othersServe, problems: says("another cluster")},
+		{name: "members that disagree", facts: change(withSpare(is(serving, hash("a")), is(serving, hash("b")), stopped), "cp1", hash("a")),
+			plan: "member-add: cp4=joiner" + othersServe, problems: says("Settle that first")},
+	})
+}
+
+func TestReplace(t *testing.T) {
+	const plan = "member-replace: cp4=joiner cp3=retired cp1=untouched cp2=untouched"
+	check(t, changeOf("cp3", "cp4", func(c *Change) { c.Unsynced = says("api") }), []rule{
+		{name: "one that serves goes last", facts: withSpare(serving, serving, stopped), plan: plan, steps: joinCP4 + " endpoints remove:cp3 retire(cp3) verify"},
+		{name: "a broken one goes first", facts: withSpare(serving, stopped, stopped), plan: plan, steps: "remove:cp3 " + joinCP4 + " endpoints retire(cp3) verify"},
+	})
+	check(t, changeOf("cp2", "cp2"), []rule{
+		{name: "in place", facts: cluster(serving, serving, serving), plan: "member-replace: cp2=joiner cp1=untouched cp3=untouched",
+			steps: "remove:cp2 fence(cp2) set-aside(cp2) admit:cp2 start:cp2 promote:cp2 verify"},
+		{name: "after the dead voter that the quorum would miss", facts: cluster(serving, serving, stopped), request: dead("cp3"),
+			plan: "member-replace: cp2=joiner cp3=retired cp1=untouched", steps: "remove:cp3 remove:cp2 fence(cp2) set-aside(cp2) admit:cp2 start:cp2 promote:cp2 verify", warnings: says("not fenced")},
+	})
+}
+
+func TestRemove(t *testing.T) {
+	check(t, changeOf("cp2", ""), []rule{
+		{name: "one of three", facts: cluster(serving, serving, serving), plan: "member-remove: cp2=retired cp1=untouched cp3=untouched", steps: "remove:cp2 retire(cp2) verify"},
+		{name: "a broken one, though another is down", facts: cluster(serving, stopped, serving, serving, stopped), plan: "member-remove: cp2=retired (cp5) cp1=untouched cp3=untouched cp4=untouched"},
+		{name: "one that the quorum needs", facts: cluster(serving, serving, stopped), plan: "member-remove: cp2=retired (cp3) cp1=untouched", problems: says("1 of 2 voters serve")},
+	})
+	check(t, changeOf("cp2", "", func(c *Change) { c.Stranded = says("api") }), []rule{
+		{name: "an API server's last endpoint", facts: cluster(serving, serving), plan: "member-remove: cp2=retired cp1=untouched", problems: says("last live etcd endpoint")},
+	})
+}
+
+func TestRecoveryProvides(t *testing.T) {
+	check(t, Make, []rule{
+		{name: "for a blank member", facts: cluster(serving, serving, blank(facts.Needs{})), plan: replaceCP3,
+			steps: "provide:cp3 fence(cp3) remove:cp3 set-aside(cp3) admit:cp3 start:cp3 promote:cp3 verify"},
+		{name: "a join command", facts: cluster(serving, serving, blank(facts.Needs{KubeadmJoin: true})), plan: "replace: cp1=untouched cp2=untouched (cp3)", steps: "remove:cp3 join-command:cp3 verify"},
+		{name: "nothing for a host that it cannot", facts: cluster(stopped, wiped, blank(facts.Needs{Obstacles: says("No CA.")})), plan: "rebuild: cp1=survivor cp2=joiner (cp3)", warnings: says(unseenLogs)},
+	})
+}
