@@ -3,10 +3,12 @@ package recovery_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"testing"
 
 	"github.com/requorum/requorum/recovery"
@@ -28,6 +30,8 @@ func (b *bed) stockBackup(minor string) (file string, rewind func()) {
 func restore(file string, consent recovery.Consent) command {
 	return recoverWith(recovery.RecoverOptions{From: file, Consent: consent})
 }
+
+func (b *bed) lastKey() string { return fmt.Sprint(testKeys, b.attempts) }
 
 func (b *bed) checkLacks(key string) {
 	b.Helper()
@@ -75,13 +79,13 @@ func TestRollbackNamesItsLossAndIsUndone(t *testing.T) {
 	b.run(restore(file, recovery.Consent{}), recovery.OutcomeRefused, "What is written until it stops")
 	b.write("m1", 1)
 	later := maps.Clone(b.acknowledged)
-	b.run(restore(file, recovery.Consent{}), recovery.OutcomeRefused, "--accept-data-loss", `lost: "/test/21"`)
+	b.run(restore(file, recovery.Consent{}), recovery.OutcomeRefused, "--accept-data-loss", "lost: "+strconv.Quote(b.lastKey()))
 	b.checkServes("m1", "m2", "m3")
 
 	b.run(restore(file, acceptLoss), recovery.OutcomeRecovered)
 	rewind()
 	b.checkServes("m1", "m2", "m3")
-	b.checkLacks("/test/21")
+	b.checkLacks(b.lastKey())
 
 	b.run(plainUndo, recovery.OutcomeUndone)
 	b.acknowledged = later
@@ -93,7 +97,7 @@ func TestNewerDataInAStoppedLogNeedsConsent(t *testing.T) {
 	file, _ := b.stockBackup("3.7")
 	b.disaster()
 	checkUnchanged := b.unchanged(b.names()...)
-	b.run(restore(file, recovery.Consent{}), recovery.OutcomeRefused, "--accept-data-loss", `lost: "/test/25"`)
+	b.run(restore(file, recovery.Consent{}), recovery.OutcomeRefused, "--accept-data-loss", "lost: "+strconv.Quote(b.lastKey()))
 
 	content, err := os.ReadFile(file)
 	b.must(err)
@@ -122,7 +126,7 @@ func TestKilledRestoreResumes(t *testing.T) {
 			b.run(resume, recovery.OutcomeRecovered)
 			rewind()
 			b.checkServes("m1", "m2")
-			b.checkLacks("/test/21")
+			b.checkLacks(b.lastKey())
 		})
 	}
 }

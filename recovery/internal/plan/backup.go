@@ -91,22 +91,23 @@ func (d *Diagnosis) Comparable() (members []*facts.Member) {
 }
 
 func (p *Plan) listLossesSinceBackup() {
-	add := func(m *facts.Member, format string, args ...any) {
-		p.Run.Losses = append(p.Run.Losses, journal.Loss{Kind: journal.SinceBackup, Member: m.Name, Text: fmt.Sprintf(format, args...)})
+	// A history goes by its first name, as its best member changes from one survey to the next.
+	add := func(members []*facts.Member, format string, args ...any) {
+		p.Run.Losses = append(p.Run.Losses, journal.Loss{Kind: journal.SinceBackup, Member: slices.Min(facts.Names(members)), Text: fmt.Sprintf(format, args...)})
 	}
 	backup := p.Cluster.Backup
 	for _, m := range p.Comparable() {
 		history, difference := p.HistoryOf(m), backup.Differences[m]
 		switch {
 		case difference != "":
-			add(m, "The data on %s is at revision %d, and the backup at %d. %s", list(history.Members), max(m.Disk().Revision, m.Server.Revision), backup.Revision, difference)
+			add(history.Members, "The data on %s is at revision %d, and the backup at %d. %s", list(history.Members), max(m.Disk().Revision, m.Server.Revision), backup.Revision, difference)
 		case history.serving():
-			add(m, "The cluster on %s has the same keys as the backup now, but it is serving. What is written until it stops is given up.", list(history.Members))
+			add(history.Members, "The cluster on %s has the same keys as the backup now, but it is serving. What is written until it stops is given up.", list(history.Members))
 		}
 	}
 	for _, m := range p.Members {
 		if disk := m.Disk(); disk.Unusable && max(disk.Revision, disk.RevisionBound) > backup.Revision {
-			add(m, "The data on %s may be newer than the backup, but cannot be used: %s", m.Name, strings.Join(disk.Damage, " "))
+			add([]*facts.Member{m}, "The data on %s may be newer than the backup, but cannot be used: %s", m.Name, strings.Join(disk.Damage, " "))
 		} else if h := p.HistoryOf(m); h != nil && h.newlyFounded && h.HasData() {
 			p.warn("%s was wiped and has founded a new cluster. What that holds is set aside.", m.Name)
 		}

@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"slices"
+
 	"github.com/requorum/requorum/recovery/internal/facts"
 	"github.com/requorum/requorum/recovery/internal/journal"
 )
@@ -23,8 +25,7 @@ func (p *Plan) mayProvideSurvivor(m *facts.Member) bool {
 }
 
 func (p *Plan) provided(m *facts.Member) bool {
-	host := p.Run.Host(m.Name)
-	return host != nil && host.Provided
+	return slices.ContainsFunc(p.Run.Hosts, func(h journal.Host) bool { return h.Provided && p.Cluster.Of(h) == m })
 }
 
 // provideText says where a host's new files come from.
@@ -62,6 +63,9 @@ func (s *steps) joinCommands() {
 func (p *Plan) checkProvided(source *facts.Member) {
 	for _, m := range facts.Where(p.Cluster.Members, p.provided) {
 		p.Run.Warn(m.Needs.Warnings...)
+		if len(p.Run.Names(func(h journal.Host) bool { return h.Name == m.Name })) > 1 && !p.Run.Remedy.OfMember() {
+			p.refuse("The new host %s would be called %s, as a member is already. Recover without it, then add it with \"requorum member add\".", m.Destination.Address, m.Name)
+		}
 		if m.Etcd() != nil {
 			continue
 		}
