@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-
-	"github.com/aymanbagabas/go-udiff"
 )
 
 func asTree(files []File) tree {
@@ -106,19 +104,24 @@ func TestRunsWithTellsAnOldProcess(t *testing.T) {
 	}
 }
 
-func TestDiffApplies(t *testing.T) {
-	for _, layout := range []string{"kubeadm", "kubespray", "hardway", "debian", "configfile"} {
-		original := sample(t, layout)
-		s := original.host(t)
-		e := *discover(t, s).Etcd
-		files, err := Revise(s, e, Revision{Cluster: pair, Set: map[string]string{"metrics": "extensive"}})
-		must(t, err)
-		diff, err := Diff(s, e, files)
-		must(t, err)
-		patched, err := udiff.ApplyUnified(diff, original[files[0].Path])
-		must(t, err)
-		equal(t, string(files[0].Content), patched)
-	}
+func TestDiffNumbersItsHunksAsDiffDoes(t *testing.T) {
+	s := tree{etcdUnit: service("ExecStart=/bin/etcd --config-file=/etc/c.yaml"),
+		"/etc/c.yaml": "name: cp1\nforce-new-cluster: true\ninitial-cluster: " + wanted + "\ninitial-cluster-state: new\nlog-level: warn\n"}.host(t)
+	e := *discover(t, s).Etcd
+	files, err := Revise(s, e, Revision{Cluster: pair, Set: map[string]string{"metrics": "extensive"}})
+	must(t, err)
+	diff, err := Diff(s, e, files)
+	must(t, err)
+	equal(t, `--- /etc/c.yaml
++++ /etc/c.yaml
+@@ -2,1 +1,0 @@
+-force-new-cluster: true
+@@ -4,1 +3,1 @@
+-initial-cluster-state: new
++initial-cluster-state: existing
+@@ -5,0 +5,1 @@
++metrics: extensive
+`, diff)
 }
 
 func TestSecretsAreHidden(t *testing.T) {

@@ -1,6 +1,7 @@
 package manifests
 
 import (
+	"fmt"
 	"maps"
 	"regexp"
 	"slices"
@@ -58,11 +59,11 @@ func Diff(s Search, e Etcd, files []File) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		hunks, err := udiff.ToUnified(label, file.Path, before.Text, udiff.Lines(before.Text, after.Text), 0)
+		hunks, err := udiff.ToUnifiedDiff(label, file.Path, before.Text, udiff.Lines(before.Text, after.Text), 0)
 		if err != nil {
 			return "", err
 		}
-		diff.WriteString(hunks)
+		writeHunks(&diff, hunks)
 	}
 	var secrets []string
 	for _, fsys := range []*hostfs.FS{old, d.fsys} {
@@ -73,6 +74,28 @@ func Diff(s Search, e Etcd, files []File) (string, error) {
 		secrets = slices.Concat(secrets, secretsIn(m.settings.Values), secretsIn(m.command.Env))
 	}
 	return hideSecrets(diff.String(), secrets), nil
+}
+
+// writeHunks stands in for the library's own output, which numbers a hunk wrongly when one side of it is empty.
+func writeHunks(out *strings.Builder, diff udiff.UnifiedDiff) {
+	span := func(first, count int) string {
+		if count == 0 {
+			first--
+		}
+		return fmt.Sprintf("%d,%d", first, count)
+	}
+	fmt.Fprintf(out, "--- %s\n+++ %s\n", diff.From, diff.To)
+	for _, hunk := range diff.Hunks {
+		lines := map[udiff.OpKind][]string{}
+		for _, line := range hunk.Lines {
+			if !strings.HasSuffix(line.Content, "\n") {
+				line.Content += "\n\\ No newline at end of file\n"
+			}
+			lines[line.Kind] = append(lines[line.Kind], map[udiff.OpKind]string{udiff.Delete: "-", udiff.Insert: "+"}[line.Kind]+line.Content)
+		}
+		removed, added := lines[udiff.Delete], lines[udiff.Insert]
+		fmt.Fprintf(out, "@@ -%s +%s @@\n%s", span(hunk.FromLine, len(removed)), span(hunk.ToLine, len(added)), strings.Join(append(removed, added...), ""))
+	}
 }
 
 func secretsIn(values map[string]string) (secrets []string) {

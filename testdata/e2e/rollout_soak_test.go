@@ -19,6 +19,18 @@ func TestSoakRolloutOnKubeadm(t *testing.T) {
 		c.checkVoters(c.members...)
 	}
 
+	c.chapter("a killed rollout of a bad setting is rolled back", func() {
+		files := c.list("cat "+manifests+"/*", c.members...)
+		bad := []string{"--set", "heartbeat-interval=60000", "--timeout", "15s"}
+		c.startRollout(bad...).killAt("wait restart:")
+		r := c.rollout(bad...).mentions("rolled back")
+		r.ends(exitFailed, "failed")
+		c.Log(r.timed.String())
+		files.checkUnchanged()
+		c.await("the API server", "kubectl", r.membersThatAre("rolled-back")[0], "get", "--raw=/readyz")
+		checkAPIServers()
+	})
+
 	c.chapter("every pod is replaced", func() {
 		c.rollout("--set", "snapshot-cuont=5000").refused("no setting snapshot-cuont")
 		r := c.rollout("--set", "snapshot-count=5000")
@@ -28,17 +40,6 @@ func TestSoakRolloutOnKubeadm(t *testing.T) {
 			c.sh(host, `tr '\0' '\n' </proc/$(pidof etcd)/cmdline >/tmp/flags; grep -qx -e --snapshot-count=5000 /tmp/flags
 				grep -qx -e --initial-cluster-state=existing /tmp/flags; grep -q -e '--initial-cluster=.*cp3=' /tmp/flags`)
 		}
-		checkAPIServers()
-	})
-
-	c.chapter("a killed rollout of a bad setting is rolled back", func() {
-		files := c.list("cat "+manifests+"/*", c.members...)
-		bad := []string{"--set", "heartbeat-interval=60000", "--timeout", "15s"}
-		c.startRollout(bad...).killAt("wait restart:")
-		r := c.rollout(bad...).mentions("rolled back")
-		r.ends(exitFailed, "failed")
-		c.Log(r.timed.String())
-		files.checkUnchanged()
 		checkAPIServers()
 	})
 

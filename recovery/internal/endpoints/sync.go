@@ -91,7 +91,7 @@ func SyncOne(ctx context.Context, session *survey.Session, server Server, option
 	}
 	err = restart.Program{
 		Name: "the API server on " + server.Host.Name, Host: session.Host(server.Host), Waiter: waiter,
-		Edit: remote.Edit{APIServer: server.Config.Service.Path, EtcdServers: urls}, Serves: Ready(session, server),
+		Edit: remote.Edit{APIServer: server.Config.Service.Path, EtcdServers: urls}, Serves: []func(context.Context) error{Ready(session, server)},
 	}.Apply(ctx, options.Run)
 	if err == nil || errors.Is(err, restart.ErrRolledBack) {
 		err = errors.Join(err, server.mark(ctx, session, waiter, false))

@@ -128,18 +128,17 @@ func (r *roller) roll(ctx context.Context, h *Host, health quorum.Health) error 
 			return err
 		}
 		// Going on before these are back would take every API server down in turn.
-		var required, doubtful []endpoints.Server
+		var doubtful []endpoints.Server
 		for _, server := range r.dependents(health, h) {
 			if server.Host == h.Member {
 				program.Edit.Dependents = append(program.Edit.Dependents, server.Config.Service.Path)
 			}
 			if h.Preview.Unsettled == "" && r.ready(ctx, server, wait.TryPatience) {
-				required = append(required, server)
+				program.Serves = append(program.Serves, r.readyAgain(server))
 			} else if h.Preview.Unsettled != "" {
 				doubtful = append(doubtful, server)
 			}
 		}
-		program.Serves = r.withServers(program.Serves, required)
 		err = h.conclude(program.Apply(ctx, r.run))
 		for _, server := range doubtful {
 			r.ready(ctx, server, lingerPatience)
@@ -152,27 +151,21 @@ func (r *roller) ready(ctx context.Context, server endpoints.Server, patience ti
 	return wait.Waiter{Patience: patience}.Await(ctx, wait.Condition{Until: endpoints.Ready(r.session, server)}) == nil
 }
 
-func (r *roller) withServers(serves func(context.Context) error, servers []endpoints.Server) func(context.Context) error {
-	for _, server := range servers {
-		before, ready := serves, endpoints.Ready(r.session, server)
-		serves = func(ctx context.Context) error {
-			if err := before(ctx); err != nil {
-				return err
-			}
-			if err := ready(ctx); err != nil {
-				return fmt.Errorf("it serves, but the API server on %s is not ready again: %w", server.Host.Name, err)
-			}
-			return nil
+func (r *roller) readyAgain(server endpoints.Server) func(context.Context) error {
+	ready := endpoints.Ready(r.session, server)
+	return func(ctx context.Context) error {
+		if err := ready(ctx); err != nil {
+			return fmt.Errorf("it serves, but the API server on %s is not ready again: %w", server.Host.Name, err)
 		}
+		return nil
 	}
-	return serves
 }
 
 func (r *roller) program(h *Host, id uint64, waiter wait.Waiter) (restart.Program, error) {
 	client, err := r.session.Etcd(h.Member)
 	return restart.Program{
 		Name: "etcd on " + h.Name, Host: r.session.Host(h.Member), Edit: h.Edit, Waiter: waiter,
-		Serves: func(ctx context.Context) error { return client.ReadAs(ctx, id) },
+		Serves: []func(context.Context) error{func(ctx context.Context) error { return client.ReadAs(ctx, id) }},
 	}, err
 }
 

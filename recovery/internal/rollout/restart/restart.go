@@ -23,8 +23,9 @@ type Program struct {
 	Name string
 	Host *remote.Host
 	Edit remote.Edit
-	// Serves returns nil when whatever process has the program's port does its job.
-	Serves func(context.Context) error
+	// Serves holds checks that all pass when whatever process has the program's port does its job.
+	// Each that passes for the first time counts as progress.
+	Serves []func(context.Context) error
 	Waiter wait.Waiter
 }
 
@@ -66,17 +67,30 @@ func (p Program) RollBack(ctx context.Context) error {
 }
 
 func (p Program) settle(ctx context.Context, with string, edited bool) error {
+	var passed int64
+	serves := func(ctx context.Context) error {
+		for i, check := range p.Serves {
+			attempt, cancel := context.WithTimeout(ctx, wait.TryPatience)
+			err := check(attempt)
+			if cancel(); err != nil {
+				return err
+			}
+			passed = int64(i + 1)
+		}
+		return nil
+	}
 	err := p.Waiter.Await(ctx, wait.Condition{
-		For: p.Name + " to serve with " + with,
+		For: p.Name + " to serve with " + with, Slow: true,
+		Progress: func(context.Context) int64 { return passed },
 		Until: func(ctx context.Context) error {
 			// Asking the server is far cheaper than reading the host, but only an answer that comes after that counts.
-			if err := p.Serves(ctx); err != nil {
+			if err := serves(ctx); err != nil {
 				return err
 			}
 			if err := p.isCurrent(ctx, edited); err != nil {
 				return err
 			}
-			return p.Serves(ctx)
+			return serves(ctx)
 		},
 		Lost: func() error {
 			if !p.Host.Connected() {
