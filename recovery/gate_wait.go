@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
+	"regexp"
 	"time"
 
 	"github.com/requorum/requorum/recovery/internal/clients"
@@ -14,6 +15,9 @@ import (
 )
 
 const gatePollInterval = 500 * time.Millisecond
+
+// sourcePort makes one network error look like a new one at every try.
+var sourcePort = regexp.MustCompile(`:\d+->`)
 
 // GateWaitOptions describes a member that starts itself.
 type GateWaitOptions struct {
@@ -104,8 +108,8 @@ func (o GateWaitOptions) awaitTurn(ctx context.Context, target Target) (env gate
 				}
 			}
 			dialer.hangUp()
-			if err.Error() != told && ctx.Err() == nil {
-				told = err.Error()
+			if reason := sourcePort.ReplaceAllString(err.Error(), "->"); reason != told && ctx.Err() == nil {
+				told = reason
 				observe.Tell(Event{Kind: StepWaiting, Step: "gate", Text: "its turn (" + told + ")"})
 			}
 			if o.Limit > 0 && time.Since(began) > o.Limit {

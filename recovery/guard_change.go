@@ -16,7 +16,7 @@ type guardPlanner func(site *guardSite, report *GuardReport, openShift bool) (gu
 
 // change is what GuardInstall and GuardScale share: look, plan, ask, apply.
 func (o GuardOptions) change(ctx context.Context, target Target, plan guardPlanner) (GuardReport, error) {
-	report := GuardReport{Outcome: OutcomePlanned, Found: []GuardDeployment{}, Warnings: []string{}}
+	report := emptyGuardReport(OutcomePlanned)
 	site, err := target.guardSite(ctx)
 	defer site.close()
 	if err == nil {
@@ -58,6 +58,10 @@ func (o GuardOptions) carryOut(ctx context.Context, site *guardSite, report *Gua
 	}
 	applying, cancel := context.WithTimeout(ctx, site.target.patience())
 	defer cancel()
-	report.Outcome = OutcomeApplied
+	report.Outcome = OutcomeDone
 	return change(applying, site.kube)
+}
+
+func emptyGuardReport(outcome Outcome) GuardReport {
+	return GuardReport{Outcome: outcome, Found: []GuardDeployment{}, Warnings: []string{}}
 }

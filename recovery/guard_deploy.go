@@ -19,9 +19,6 @@ import (
 // DefaultGuardAddress is where a guard listens, unless it is told otherwise.
 const DefaultGuardAddress = "127.0.0.1:9980"
 
-// OutcomeApplied means that the API server took the guard's change.
-const OutcomeApplied Outcome = "applied"
-
 const maxGuardReplicas = 99
 
 var guardImagePattern = regexp.MustCompile(`^[[:alnum:]\[][\w.:/@+\[\]-]*$`)
@@ -49,7 +46,7 @@ type GuardInstallOptions struct {
 
 // GuardReport is the plan, and then the result, of GuardInstall or GuardScale.
 type GuardReport struct {
-	// Outcome is applied, nothing-to-do, planned, refused or failed.
+	// Outcome is done, nothing-to-do, planned, refused or failed.
 	Outcome Outcome `json:"outcome"`
 	// Replicas is how many guards there should be, and Reason says why.
 	Replicas int    `json:"replicas"`
@@ -84,22 +81,22 @@ func GuardManifests(options GuardInstallOptions) (yaml string, list json.RawMess
 func GuardInstall(ctx context.Context, target Target, options GuardInstallOptions) (GuardReport, error) {
 	settings, err := options.settings()
 	if err != nil {
-		return GuardReport{Outcome: OutcomeRefused}, err
+		return emptyGuardReport(OutcomeRefused), err
 	}
 	return options.change(ctx, target, func(site *guardSite, report *GuardReport, openShift bool) (guardChange, error) {
-		for _, m := range site.configured() {
-			if openShift = openShift || m.Etcd().OpenShift; !openShift && !m.Etcd().Kubeadm {
-				return nil, fault.Refusal("the etcd on %s is not kubeadm's static pod, so no drain stops it; use \"guard check\" before maintenance", m.Name)
-			}
-			if options.CertDir == "" && m.Etcd().Client.CA != "" {
-				settings.CertDir = path.Dir(m.Etcd().Client.CA)
-			}
-		}
 		if openShift {
 			return nil, fault.Refusal("this is OpenShift, which has a quorum guard of its own")
 		}
 		if report.Replicas, report.Reason, err = site.replicas(ctx, options.GuardOptions); err != nil {
 			return nil, err
+		}
+		for _, m := range site.configured() {
+			if !m.Etcd().Kubeadm {
+				return nil, fault.Refusal("the etcd on %s is not kubeadm's, and the guard's pods fit no other; use \"guard check\" before maintenance", m.Name)
+			}
+			if options.CertDir == "" && m.Etcd().Client.CA != "" {
+				settings.CertDir = path.Dir(m.Etcd().Client.CA)
+			}
 		}
 		settings.Replicas = report.Replicas
 		objects, err := settings.Render()
@@ -110,7 +107,7 @@ func GuardInstall(ctx context.Context, target Target, options GuardInstallOption
 // GuardScale gives each guard Deployment that exists the right number of pods.
 func GuardScale(ctx context.Context, target Target, options GuardOptions) (GuardReport, error) {
 	if err := options.check(); err != nil {
-		return GuardReport{Outcome: OutcomeRefused}, err
+		return emptyGuardReport(OutcomeRefused), err
 	}
 	return options.change(ctx, target, func(site *guardSite, report *GuardReport, openShift bool) (_ guardChange, err error) {
 		if len(report.Found) == 0 {

@@ -59,13 +59,13 @@ func TestGuardScaleOnOpenShift(t *testing.T) {
 		outcome             recovery.Outcome
 		replicas            int
 	}{
-		{`true`, operator, recovery.GuardOptions{}, recovery.OutcomeApplied, 1},
-		{`"T"`, config, recovery.GuardOptions{}, recovery.OutcomeApplied, 1},
-		{`false`, operator, recovery.GuardOptions{}, recovery.OutcomeApplied, 2},
-		{`"0"`, operator, recovery.GuardOptions{}, recovery.OutcomeApplied, 2},
-		{`1`, operator, recovery.GuardOptions{}, recovery.OutcomeApplied, 2},
-		{`null`, operator, recovery.GuardOptions{}, recovery.OutcomeApplied, 2},
-		{`false`, config, recovery.GuardOptions{SingleNode: true}, recovery.OutcomeApplied, 1},
+		{`true`, operator, recovery.GuardOptions{}, recovery.OutcomeDone, 1},
+		{`"T"`, config, recovery.GuardOptions{}, recovery.OutcomeDone, 1},
+		{`false`, operator, recovery.GuardOptions{}, recovery.OutcomeDone, 2},
+		{`"0"`, operator, recovery.GuardOptions{}, recovery.OutcomeDone, 2},
+		{`1`, operator, recovery.GuardOptions{}, recovery.OutcomeDone, 2},
+		{`null`, operator, recovery.GuardOptions{}, recovery.OutcomeDone, 2},
+		{`false`, config, recovery.GuardOptions{SingleNode: true}, recovery.OutcomeDone, 1},
 		{`"yes"`, operator, recovery.GuardOptions{}, recovery.OutcomeFailed, 0},
 		{`true`, "elsewhere", recovery.GuardOptions{}, recovery.OutcomeNothingToDo, 0},
 		{`false`, operator, recovery.GuardOptions{Replicas: 3}, recovery.OutcomeNothingToDo, 0},

@@ -121,7 +121,7 @@ func (p *program) changeGuard(c *cli.Context, action string, work func(recovery.
 			} else {
 				p.out.Item(console.Plain, "  ", report.Reason)
 			}
-		case recovery.OutcomeApplied:
+		case recovery.OutcomeDone:
 			p.out.Heading(console.Good, "Applied. To see the pods start:")
 			p.out.Command([]string{"kubectl", "get", "pods", "-A", "-l", "k8s-app=etcd-quorum-guard"})
 		}

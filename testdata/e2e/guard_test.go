@@ -30,7 +30,7 @@ func TestGuard(t *testing.T) {
 		if found := c.kubectl("cp1", "get", "deployments,pdb", "-o=name"); found != "" {
 			c.Fatalf("a dry run made %s", found)
 		}
-		c.requorum(append(install, "--yes")...).ends(exitOK, "applied")
+		c.requorum(append(install, "--yes")...).ends(exitOK, "done")
 		c.awaitGuards()
 		c.awaitEviction("cp2", true)
 		c.requorum("guard", "check", "--host", "cp1").exits(exitOK)
@@ -49,11 +49,9 @@ func TestGuard(t *testing.T) {
 	})
 
 	c.chapter("an update rolls through", func() {
-		c.requorum(append(install, "--yes", "--listen", "0.0.0.0:9981")...).ends(exitOK, "applied")
+		c.requorum(append(install, "--yes", "--listen", "0.0.0.0:9981")...).ends(exitOK, "done")
 		c.awaitGuards()
 	})
-
-	c.chapter("gate wait reads the ConfigMap", c.checkGateInConfigMap)
 
 	c.chapter("one member down", func() {
 		// With its kubelet gone too, as in a power cut, Kubernetes goes on believing that cp3's guard is ready.
@@ -77,11 +75,13 @@ func TestGuard(t *testing.T) {
 
 	c.chapter("scale follows the voters", func() {
 		scale := []string{"guard", "scale", "--host", "cp1", "--yes", "--json"}
-		c.requorum(append(scale, "--single-node")...).ends(exitOK, "applied")
+		c.requorum(append(scale, "--single-node")...).ends(exitOK, "done")
 		c.checkGuard("cp1", "1")
-		c.requorum(scale...).ends(exitOK, "applied")
+		c.requorum(scale...).ends(exitOK, "done")
 		c.checkGuard("cp1", "3")
 	})
+
+	c.chapter("gate wait reads the ConfigMap", c.checkGateInConfigMap)
 }
 
 func mustHold(text, part string) error {

@@ -24,8 +24,9 @@ var foundingVariables = []string{"ETCD_FORCE_NEW_CLUSTER", "ETCD_DISCOVERY", "ET
 
 var (
 	// assignment takes in the lines that a value's quotes or backslashes continue. Its second group is a quote that never ends.
-	assignment = regexp.MustCompile(`(?m)^[ \t]*(?:export[ \t]+)?(\w+)[ \t]*=[ \t]*(?:"(?:[^"\\]|\\(?s:.))*"|'[^']*'|(["']))?(?:\\\r?\n|\\.|.)*\n?`)
-	plainValue = regexp.MustCompile(`^[\w./=:,@%+\[\]-]*$`)
+	assignment  = regexp.MustCompile(`(?m)^[ \t]*(?:export[ \t]+)?(\w+)[ \t]*=[ \t]*(?:"(?:[^"\\]|\\(?s:.))*"|'[^']*'|(["']))?(?:\\\r?\n|\\.|.)*\n?`)
+	plainValue  = regexp.MustCompile(`^[\w./=:,@%+\[\]-]*$`)
+	lineEndings = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 	// These are the four characters that both systemd and a shell unescape inside double quotes.
 	escaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "`", "\\`", `$`, `\$`)
 )
@@ -61,7 +62,7 @@ func (env Environment) mergedInto(old string) string {
 		lines = []string{clusterVariable + "=" + quote(env.InitialCluster), endpointsVariable + "=" + quote(strings.Join(env.Endpoints, ",")), lines[0]}
 		replaced = append(replaced, clusterVariable, endpointsVariable)
 	}
-	old = strings.ReplaceAll(strings.TrimPrefix(old, "\uFEFF"), "\r\n", "\n")
+	old = lineEndings.Replace(strings.TrimPrefix(old, "\uFEFF"))
 	kept := assignment.ReplaceAllStringFunc(old, func(line string) string {
 		if slices.Contains(replaced, assignment.FindStringSubmatch(line)[1]) {
 			return ""

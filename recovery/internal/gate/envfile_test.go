@@ -34,7 +34,7 @@ func TestAnExistingFileKeepsItsOtherLines(t *testing.T) {
 	}{
 		{old: "", want: state},
 		{old: "ETCD_INITIAL_CLUSTER=a=b\n export ETCD_INITIAL_CLUSTER_STATE = 'new'\nETCD_FORCE_NEW_CLUSTER=true", want: "ETCD_INITIAL_CLUSTER=a=b\n" + state},
-		{old: "\uFEFFETCD_INITIAL_CLUSTER_STATE=new\r\n# it's mine\r\nA=1", want: "# it's mine\nA=1\n" + state},
+		{old: "\uFEFFETCD_INITIAL_CLUSTER_STATE=new\r# it's mine\r\nA=1", want: "# it's mine\nA=1\n" + state},
 		{old: "A=\"x\nETCD_DISCOVERY=y\"\nB=\\", want: "A=\"x\nETCD_DISCOVERY=y\"\nB=\\\n\n" + state},
 		{joined, "ETCD_INITIAL_CLUSTER=x,\\\n  y\nETCD_ENDPOINTS=\"p,\nq\"\nA=1\n", "A=1\nETCD_INITIAL_CLUSTER=a=http://a:1\nETCD_ENDPOINTS=http://a:2\n" + state},
 	} {
