@@ -145,3 +145,21 @@ func TestAMemberJoinsThroughGateWait(t *testing.T) {
 	go wait()
 	waitsBecause("no new entry")
 }
+
+func TestMemberAddAdmitsAWaitingMember(t *testing.T) {
+	b := newBed(t, "3.6", 1)
+	joiner, file := etcdtest.NewMember(t, "3.6", "new"), filepath.Join(t.TempDir(), "env")
+	ctx, cancel := context.WithCancelCause(t.Context())
+	go func() {
+		_, err := recovery.AddMember(ctx, b.target, joiner.Name, recovery.MemberOptions{Consent: recovery.Consent{Confirm: agree}, NoStart: true, PeerURL: joiner.PeerURL})
+		cancel(err)
+	}()
+	_, err := recovery.GateWait(ctx, recovery.Target{Endpoints: []string{b.Member("m1").ClientURL}}, recovery.GateWaitOptions{Name: joiner.Name, DataDir: joiner.DataDir, OutputFile: file})
+	b.must(err)
+	startFromEnvFile(t, joiner, file)
+	if <-ctx.Done(); !errors.Is(context.Cause(ctx), context.Canceled) {
+		t.Fatal(context.Cause(ctx))
+	}
+	// Only a voter serves a linearizable read.
+	joiner.Wait()
+}
