@@ -60,6 +60,8 @@ func (e *endpointState) name() string {
 // rank is lowest for a follower with a quorum.
 func (e *endpointState) rank() int {
 	switch {
+	case e.status.IsLearner: // it sends no snapshot
+		return 3
 	case !e.quorate:
 		return 2
 	case e.status.Leader == e.status.Header.MemberId:
