@@ -118,7 +118,7 @@ func TestBadInputs(t *testing.T) {
 	wantBad(t, archive.Input{Path: samples + "none"}, options(t), "no such file")
 	wantBad(t, archive.Input{Path: t.TempDir()}, options(t), "neither an etcd data directory")
 	wantBad(t, archive.Input{Reader: bytes.NewReader(db[:len(db)-32]), Size: int64(len(db))}, options(t), "truncated at")
-	head := bundle[:bytes.Index(bundle, []byte("files/"+sampleFiles[0].Name+"\x00"))]
+	head, _, _ := bytes.Cut(bundle, []byte("files/"+sampleFiles[0].Name+"\x00"))
 	huge := slices.Concat(head, tarHeader(t, tar.Header{Name: "files/" + sampleFiles[0].Name, Size: archive.MaxFileBytes + 1}))
 	wantBad(t, inputs(t, huge)["file"], options(t), "64 MiB beside its snapshot")
 }

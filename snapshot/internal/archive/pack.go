@@ -114,7 +114,7 @@ func bundleHead(ctx context.Context, f *os.File, opts PackOptions) ([]File, erro
 	if size > MaxFileBytes || len(opts.Files) > MaxFiles || len(text) >= maxManifestBytes {
 		return nil, bad.Errorf("the files beside the snapshot exceed a bundle's limit of %d files or %d MiB", MaxFiles, MaxFileBytes>>20)
 	}
-	entries[0].Content = append(text, '\n')
+	entries[0].Content = fmt.Appendf(nil, "%s\n", text)
 	return entries, err
 }
 

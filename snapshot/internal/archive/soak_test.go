@@ -76,7 +76,7 @@ func TestFourGigabytesInLittleMemory(t *testing.T) {
 	check(t, err)
 	check(t, client.Close())
 	m.Kill()
-	disk := snapshot.Source{Dirs: snapshot.Dirs{Member: m.MemberDir()}}
+	disk := snapshot.Source{Dirs: snapshot.Dirs{Member: m.MemberDir()}, TempDir: t.TempDir()}
 
 	withinMemory(t, "List and Diff", func() error {
 		before, err := snapshot.List(ctx, src)
