@@ -45,23 +45,8 @@ type suppliedFile struct {
 
 // loadSupply returns an error that wraps fs.ErrNotExist when the run has provided nothing here.
 func (a *Agent) loadSupply(run string) (*supply, error) {
-	dir, err := a.runDir(run)
-	if err != nil {
-		return nil, err
-	}
-	path := filepath.Join(dir, supplyFile)
-	content, err := os.ReadFile(path)
-	if err != nil {
-		return nil, err
-	}
-	var sup supply
-	if err := json.Unmarshal(content, &sup); err != nil {
-		return nil, fmt.Errorf("read %s: %w", path, err)
-	}
-	if sup.Version != supplyVersion {
-		return nil, fmt.Errorf("%s has format version %d, and this release reads %d; use the release that wrote it", path, sup.Version, supplyVersion)
-	}
-	return &sup, nil
+	sup, _, err := readRunFile(a, run, supplyFile, supplyVersion, func(sup *supply) int { return sup.Version })
+	return sup, err
 }
 
 func (a *Agent) saveSupply(sup *supply) error {
@@ -89,15 +74,15 @@ func (a *Agent) copyPath(sup *supply, i int) string {
 }
 
 // keep copies a file aside, and reports whether there was one.
-func keep(file, copy string) (bool, error) {
+func keep(file, aside string) (bool, error) {
 	content, err := os.ReadFile(file)
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil
 	}
-	if err := errors.Join(err, durable.MkdirAll(filepath.Dir(copy), 0o700)); err != nil {
+	if err := errors.Join(err, durable.MkdirAll(filepath.Dir(aside), 0o700)); err != nil {
 		return false, err
 	}
-	return true, durable.WriteFile(copy, content, durable.Own(0o600))
+	return true, durable.WriteFile(aside, content, durable.Own(0o600))
 }
 
 // keepOriginal records a file before its first change.

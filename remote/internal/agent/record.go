@@ -72,28 +72,35 @@ func (a *Agent) writeRunFile(run, name string, content []byte) error {
 	return durable.WriteFile(filepath.Join(dir, name), content, durable.Own(0o600))
 }
 
-// load returns an error that wraps fs.ErrNotExist when the run has not touched this host.
-func (a *Agent) load(run string) (*record, error) {
+// readRunFile decodes a file whose format version is the known one.
+// Its error wraps fs.ErrNotExist when the run has no such file.
+func readRunFile[T any](a *Agent, run, name string, known int, version func(*T) int) (_ *T, path string, _ error) {
 	dir, err := a.runDir(run)
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
-	path := filepath.Join(dir, recordFile)
+	path = filepath.Join(dir, name)
 	content, err := os.ReadFile(path)
 	if err != nil {
-		return nil, err
+		return nil, path, err
 	}
-	var rec record
-	if err := json.Unmarshal(content, &rec); err != nil {
-		return nil, fmt.Errorf("read %s: %w", path, err)
+	var stored T
+	if err := json.Unmarshal(content, &stored); err != nil {
+		return nil, path, fmt.Errorf("read %s: %w", path, err)
 	}
-	if rec.Version != recordVersion {
-		return nil, fmt.Errorf("%s has format version %d, and this release reads %d; use the release that wrote it", path, rec.Version, recordVersion)
+	if found := version(&stored); found != known {
+		return nil, path, fmt.Errorf("%s has format version %d, and this release reads %d; use the release that wrote it", path, found, known)
 	}
-	if rec.Config.Etcd == nil || len(rec.Programs) == 0 || len(rec.Slots) == 0 {
+	return &stored, path, nil
+}
+
+// load returns an error that wraps fs.ErrNotExist when the run has not touched this host.
+func (a *Agent) load(run string) (*record, error) {
+	rec, path, err := readRunFile(a, run, recordFile, recordVersion, func(rec *record) int { return rec.Version })
+	if err == nil && (rec.Config.Etcd == nil || len(rec.Programs) == 0 || len(rec.Slots) == 0) {
 		return nil, fmt.Errorf("%s is incomplete; the data that this run kept is beside it", path)
 	}
-	return &rec, nil
+	return rec, err
 }
 
 func (a *Agent) save(rec *record) error {
