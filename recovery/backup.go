@@ -146,7 +146,7 @@ func (s *saving) collect(ctx context.Context, session *survey.Session) error {
 		s.files = append(s.files, backup.File(file))
 	}
 	if s.report.Warnings = warnings; s.Form.NoEncrypt {
-		s.report.Warnings = append(warnings, "The bundle is not encrypted, and holds the cluster's private keys.")
+		s.report.Warnings = append(s.report.Warnings, "The bundle is not encrypted, and holds the cluster's private keys.")
 	}
 	return err
 }

@@ -109,7 +109,7 @@ func ReadStream[Request any](ctx context.Context, c *wire.Client, op wire.Op[Req
 	if err = read(receiver); err == nil {
 		_, err = io.Copy(io.Discard, receiver)
 	}
-	if err != nil && receiver.err != io.EOF {
+	if err != nil && !errors.Is(receiver.err, io.EOF) {
 		// What read makes of a broken stream says less than why it broke.
 		return cmp.Or(context.Cause(ctx), receiver.err, err)
 	}
