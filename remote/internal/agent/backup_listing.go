@@ -13,7 +13,11 @@ import (
 	"google.golang.org/grpc/metadata"
 )
 
-const listingAttempts = 3
+const (
+	listingAttempts = 3
+	// listingPageBytes is small because gRPC holds several copies of a page, beside the listings of both sides.
+	listingPageBytes = 8 << 20
+)
 
 func servedListing(ctx context.Context, req DigestRequest, w io.Writer, progress wire.Progress) error {
 	listing, err := ListServer(ctx, req, dial, progress)
@@ -67,6 +71,6 @@ func listPages(ctx context.Context, kv pb.KVClient, revision int64, progress wir
 		progress(seen+int64(len(page.Kvs)), seen+page.Count)
 		seen += int64(len(page.Kvs))
 		query.Key = append(query.Key, 0)
-		query.Limit = max(1, min(query.Limit*pageBytes/(size+1), query.Limit*4, largestPage))
+		query.Limit = max(1, min(query.Limit*listingPageBytes/(size+1), query.Limit*4, largestPage))
 	}
 }
