@@ -117,12 +117,21 @@ func (o *operator) syncRevisions(ctx context.Context) error {
 	return apply(ctx, o.api, etcdPath+"/status", "operator.openshift.io/v1", "Etcd", "status", status)
 }
 
-// revise makes a new revision when its inputs have changed, and that is safe or said to be.
-func (o *operator) revise(ctx context.Context, status *etcdStatus) error {
-	voters := slices.DeleteFunc(slices.Clone(o.masters), func(node master) bool {
+func (o *operator) voters() []master {
+	return slices.DeleteFunc(slices.Clone(o.masters), func(node master) bool {
 		member := findMember(o.members, node)
 		return member == nil || member.IsLearner
 	})
+}
+
+// serves asks the membership too, as a restored API may still call a lost member's pod ready.
+func (o *operator) serves(name string) bool {
+	return o.pods[name].etcd().Ready && slices.ContainsFunc(o.voters(), func(node master) bool { return node.Name == name })
+}
+
+// revise makes a new revision when its inputs have changed, and that is safe or said to be.
+func (o *operator) revise(ctx context.Context, status *etcdStatus) error {
+	voters := o.voters()
 	want := inputs{Reason: o.resource.Spec.ForceRedeploymentReason, Endpoints: endpointsOf(voters)}
 	if status.Latest == 0 {
 		for _, node := range o.masters {
@@ -153,7 +162,7 @@ func (o *operator) advance(status etcdStatus) {
 			}
 			return
 		case node.Current == status.Latest:
-		case next == nil, o.pods[next.Name].etcd().Ready && !pod.etcd().Ready:
+		case next == nil, o.serves(next.Name) && !o.serves(node.Name):
 			next = node
 		}
 	}
