@@ -58,7 +58,7 @@ func (rec *record) dirs(version func(slot) string) snapshot.Dirs {
 
 // shift renames one version of every slot to another. It never overwrites.
 func (rec *record) shift(from, to func(slot) string) error {
-	for _, s := range rec.Slots {
+	for _, s := range rec.movables() {
 		if !durable.Exists(from(s)) {
 			continue
 		}
