@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,17 +22,20 @@ var errChanged = errors.New("changed while it was read; stop its etcd first")
 
 // check reads the whole of a database that is at rest, and gives its records to
 // live. Meanwhile it runs beside, since each takes about as long.
+//
+// A bad sector fails both. Only the check's error says that the database is
+// corrupt, which lets withFiles try another, so the check always runs to its end.
 func (db *database) check(ctx context.Context, live *liveKeys, beside func(context.Context) error) error {
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return beside(ctx) })
+	group, whileSound := errgroup.WithContext(ctx)
 	group.Go(func() error {
 		return db.tx.Check(ctx, func(bucket string, k, v []byte) error { return checkPair(live, bucket, k, v) })
 	})
-	err := group.Wait()
+	besideErr := beside(whileSound)
+	checkErr := group.Wait()
 	if db.tx.Stale() {
 		return fmt.Errorf("%s %w", db.path, errChanged)
 	}
-	return err
+	return cmp.Or(checkErr, besideErr)
 }
 
 func checkPair(live *liveKeys, bucket string, k, v []byte) error {
