@@ -48,6 +48,19 @@ func (f *fitter) renames(b *Blueprint) rename.Table {
 	return table
 }
 
+var imageField = regexp.MustCompile(`\bimage["']?\s*:\s*[^\s,}]+`)
+
+// renameAroundImages leaves a pod's images alone: the model may be their registry, or be called "k8s".
+func renameAroundImages(names rename.Table, content string) string {
+	var out strings.Builder
+	at := 0
+	for _, image := range imageField.FindAllStringIndex(content, -1) {
+		out.WriteString(names.Apply(content[at:image[0]]) + content[image[0]:image[1]])
+		at = image[1]
+	}
+	return out.String() + names.Apply(content[at:])
+}
+
 func shortName(hostname string) string {
 	short, _, _ := strings.Cut(hostname, ".")
 	return short

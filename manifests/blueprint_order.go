@@ -18,6 +18,10 @@ func (f *fitter) order(role int, like TLS) {
 		f.obstruct("%s is missing, expired or not for this host, and no host that was reached has one to model it on; issue it by hand", pair.Cert)
 		return
 	}
+	if i := slices.IndexFunc(pairs, func(other TLS) bool { return other.Key == pair.Key && other.Cert != pair.Cert }); i >= 0 {
+		f.obstruct("%s must be issued, and a new key would spoil %s, which shares %s; issue it by hand", pair.Cert, pairs[i].Cert, pair.Key)
+		return
+	}
 	o := Order{
 		Cert: Piece{File: File{Path: pair.Cert}, Like: like.Cert}, Key: Piece{File: File{Path: pair.Key}, Like: like.Key, Secret: true},
 		Pattern: toDER(pattern), CAFile: like.CA, Hosts: f.sharedHosts(pattern[0]), CommonName: pattern[0].Subject.CommonName,

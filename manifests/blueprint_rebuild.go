@@ -69,7 +69,7 @@ func (f *fitter) lay(replace bool) (err error) {
 		editable := systemd.Editable(f.fsys, like) || f.Model.Host.Etcd.Service.Kind != Systemd
 		if editable {
 			piece.Path = names.Apply(like)
-			piece.Content = file.Replace(text.Span{End: len(file.Text)}, names.Apply(file.Text)).Content
+			piece.Content = file.Replace(text.Span{End: len(file.Text)}, renameAroundImages(names, file.Text)).Content
 		}
 		if !f.fsys.IsFile(piece.Path) || replace && editable && strings.Contains(strings.ToLower(like+file.Text), "etcd") {
 			f.put(piece)

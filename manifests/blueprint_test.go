@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -196,4 +197,16 @@ func TestAFileThatEtcdDoesNotReadIsNotWritten(t *testing.T) {
 	model.Configuration, model.Files = append(model.Configuration, "/etc/cron.d/etcd"), append(model.Files, File{"/etc/cron.d/etcd", []byte("x")})
 	_, written := carryOut(t, blank.host(t), design(model, "cp4", "10.0.0.4"))
 	equal(t, []string{etcdUnit}, slices.Collect(maps.Keys(written)))
+}
+
+func TestTheImageIsNeverRenamed(t *testing.T) {
+	files := sample(t, "kubeadm")
+	for _, image := range []string{"registry.k8s.io/etcd:3.6.4-0", "10.0.0.1:5000/etcd:3.6.4-0", "cp1.example.org/etcd:3.6.4-0"} {
+		line := "image: " + image + "\n"
+		pod := regexp.MustCompile(`image: .*\n`).ReplaceAllString(files[etcdPod], line)
+		_, written := carryOut(t, blank.host(t), design(draw(t, files.with(tree{etcdPod: pod}), "k8s"), "cp4", "10.0.0.4"))
+		if got := written[etcdPod]; !strings.Contains(got, line) || strings.Contains(got, "10.0.0.1:2379") {
+			t.Errorf("with %s:\n%s", image, got)
+		}
+	}
 }

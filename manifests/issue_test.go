@@ -188,3 +188,14 @@ func TestAuthorityFiles(t *testing.T) {
 		})
 	}
 }
+
+func TestAKeyThatAnotherCertificateNeedsIsNotReplaced(t *testing.T) {
+	ca := issue(t, "ca", nil, asCA)
+	files := withPKI(t, ca, ca, "")
+	files[etcdPod] = strings.Replace(files[etcdPod], "peer.key", "server.key", 1)
+	s := files.with(tree{pki + "peer.crt": ""}).host(t)
+	fitting, err := Fit(s, Design{Own: discover(t, s).Etcd, Trust: draw(t, files, "cp1").WithoutKeys(), Now: today})
+	must(t, err)
+	equal(t, 0, len(fitting.Orders))
+	wantError(t, fmt.Errorf("%q", fitting.Obstacles), "would spoil "+pki+"server.crt")
+}
