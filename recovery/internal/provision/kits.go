@@ -17,7 +17,6 @@ import (
 	"github.com/requorum/requorum/recovery/internal/fault"
 	"github.com/requorum/requorum/recovery/internal/survey"
 	"github.com/requorum/requorum/remote"
-	"github.com/requorum/requorum/snapshot"
 )
 
 const (
@@ -54,6 +53,7 @@ func Collect(ctx context.Context, session *survey.Session) (files []File, warnin
 		if err != nil {
 			return nil, nil, fmt.Errorf("%s: %w", m.Name, err)
 		}
+		found = restorable(found)
 		for _, warning := range found.Warnings {
 			warnings = append(warnings, fmt.Sprintf("On %s, %s.", m.Name, warning))
 		}
@@ -66,7 +66,25 @@ func Collect(ctx context.Context, session *survey.Session) (files []File, warnin
 		}
 		files = append(files, packed...)
 	}
+	if _, err := ReadKits(files); err != nil {
+		// Not wrapped: this is no fault of the user's input.
+		return nil, nil, fmt.Errorf("a bundle of these hosts would be refused at its restore, so save without --bundle: %s", err.Error())
+	}
 	return files, warnings, nil
+}
+
+// restorable keeps only the files of a blueprint for which ReadKits would refuse the whole bundle.
+func restorable(k remote.Kit) remote.Kit {
+	if k.Blueprint != nil && !complete(k.Blueprint) {
+		k.Warnings = append(k.Warnings, "etcd's configuration is incomplete, or is made at each boot, so the bundle cannot rebuild it")
+		k.Others, k.Blueprint = allFiles(k), nil
+	}
+	return k
+}
+
+func complete(b *manifests.Blueprint) bool {
+	e := b.Host.Etcd
+	return e != nil && len(e.PeerURLs) > 0 && len(e.ListenPeerURLs) > 0 && len(b.Configuration) > 0 && path.IsAbs(e.Service.Path)
 }
 
 func pack(name string, k remote.Kit) (files []File, _ error) {
@@ -139,8 +157,7 @@ func unpack(index []byte, files []manifests.File) (k kit, _ error) {
 	if k.Others = slices.Clone(files); b == nil {
 		return k, nil
 	}
-	e := b.Host.Etcd
-	if e == nil || len(e.PeerURLs) == 0 || len(e.ListenPeerURLs) == 0 || len(b.Configuration) == 0 || !path.IsAbs(e.Service.Path) {
+	if !complete(b) {
 		return k, errors.New("is incomplete; use another backup")
 	}
 	b.Files = nil
@@ -153,16 +170,6 @@ func unpack(index []byte, files []manifests.File) (k kit, _ error) {
 		k.Others = slices.DeleteFunc(k.Others, func(f manifests.File) bool { return f.Path == wanted })
 	}
 	return k, nil
-}
-
-// Members gives the name and the peer URLs of each host that had a member.
-func (kits Kits) Members() (members []snapshot.Member) {
-	for _, k := range kits {
-		if k.Blueprint != nil {
-			members = append(members, snapshot.Member{Name: k.Blueprint.Host.Etcd.Name, PeerURLs: k.Blueprint.Host.Etcd.PeerURLs})
-		}
-	}
-	return members
 }
 
 // forHost is what the member's own host may be sent: its keys, but no CA's.

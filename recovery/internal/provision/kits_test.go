@@ -9,7 +9,6 @@ import (
 
 	"github.com/requorum/requorum/recovery/internal/facts"
 	"github.com/requorum/requorum/recovery/internal/fault"
-	"github.com/requorum/requorum/snapshot"
 	"github.com/rogpeppe/go-internal/txtar"
 )
 
@@ -32,7 +31,7 @@ func TestAHostGetsItsOwnKitBack(t *testing.T) {
 	s.must(os.Remove(s.path("m1/pki/signer")))
 	before := s.files("m2")
 	s.bundled()
-	same(t, snapshot.Member{Name: "m2", PeerURLs: s.options.PeerURLs}, s.options.Kits.Members()[1])
+	same(t, s.options.PeerURLs, s.options.Kits[1].Blueprint.Host.Etcd.PeerURLs)
 	s.options.PeerURLs = nil
 	needs := s.assess()
 	same(t, "the bundle, ", needs.Model+", "+needs.Signer)
@@ -67,7 +66,9 @@ func TestStoredKitOpensWhole(t *testing.T) {
 	stored := storedKit(t)
 	kits, err := ReadKits(stored)
 	same(t, nil, err)
-	same(t, []snapshot.Member{{Name: "cp2", PeerURLs: []string{"https://10.77.0.12:2380"}}}, kits.Members())
+	same(t, 1, len(kits))
+	same(t, "cp2", kits[0].Blueprint.Host.Etcd.Name)
+	same(t, []string{"https://10.77.0.12:2380"}, kits[0].Blueprint.Host.Etcd.PeerURLs)
 	again, err := pack("cp2", kits[0].Kit)
 	same(t, nil, err)
 	same(t, len(stored), len(again))
@@ -76,6 +77,21 @@ func TestStoredKitOpensWhole(t *testing.T) {
 			t.Errorf("lost %s", line)
 		}
 	}
+}
+
+// A unit that a generator writes under /run leaves a blueprint with no configuration.
+func TestAHostThatCannotBeRebuiltDoesNotSpoilTheBundle(t *testing.T) {
+	stored := storedKit(t)
+	kits, err := ReadKits(stored)
+	same(t, nil, err)
+	kits[0].Blueprint.Configuration = nil
+	found := restorable(kits[0].Kit)
+	same(t, 1, len(found.Warnings))
+	files, err := pack("cp2", found)
+	same(t, nil, err)
+	same(t, len(stored), len(files))
+	_, err = ReadKits(files)
+	same(t, nil, err)
 }
 
 func TestBadKitsAreRefused(t *testing.T) {
@@ -103,6 +119,6 @@ func FuzzKitIndex(f *testing.F) {
 	f.Fuzz(func(_ *testing.T, index []byte) {
 		kits, _ := ReadKits(append([]File{{Name: stored[0].Name, Content: index}}, stored[1:]...))
 		j := job{Options: Options{Kits: kits}}
-		_, _, _, _ = kits.Members(), kits.anyModel(), kits.authorities(), j.bundledKit()
+		_, _, _ = kits.anyModel(), kits.authorities(), j.bundledKit()
 	})
 }

@@ -144,7 +144,7 @@ func TestAPackagesDefaultCountsAsUnconfigured(t *testing.T) {
 		return m
 	}
 	stock, local, member := at("http://localhost:2380"), at("http://127.0.0.1:2381"), at("https://10.0.0.1:2380")
-	same(t, false, Unconfigured(&facts.Cluster{Members: []*facts.Member{stock, local}}, stock))
-	same(t, true, Unconfigured(&facts.Cluster{Members: []*facts.Member{stock, member}}, stock))
-	same(t, false, Unconfigured(&facts.Cluster{Members: []*facts.Member{stock, member}}, member))
+	same(t, false, isUnconfigured(&facts.Cluster{Members: []*facts.Member{stock, local}}, stock))
+	same(t, true, isUnconfigured(&facts.Cluster{Members: []*facts.Member{stock, member}}, stock))
+	same(t, false, isUnconfigured(&facts.Cluster{Members: []*facts.Member{stock, member}}, member))
 }

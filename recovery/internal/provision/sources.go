@@ -15,9 +15,9 @@ import (
 
 const fromBundle = "the bundle"
 
-// Unconfigured reports whether a reached host has no etcd, or only a package's
+// isUnconfigured reports whether a reached host has no etcd, or only a package's
 // untouched default: one with a loopback peer URL, in a cluster whose peers are not.
-func Unconfigured(c *facts.Cluster, m *facts.Member) bool {
+func isUnconfigured(c *facts.Cluster, m *facts.Member) bool {
 	return m.Etcd() == nil || loopback(m.Etcd().PeerURLs) && c.Find(func(other *facts.Member) bool {
 		return other != m && len(other.PeerURLs) > 0 && !loopback(other.PeerURLs)
 	}) != nil
@@ -44,7 +44,7 @@ func (j *job) others() []*facts.Member {
 
 // unconfigured also serves hosts that all have a package's default, where only the bundle knows better.
 func (j *job) unconfigured(m *facts.Member) bool {
-	return Unconfigured(j.session.Cluster, m) || loopback(m.Etcd().PeerURLs) && slices.ContainsFunc(j.Kits, func(k kit) bool {
+	return isUnconfigured(j.session.Cluster, m) || loopback(m.Etcd().PeerURLs) && slices.ContainsFunc(j.Kits, func(k kit) bool {
 		return k.Blueprint != nil && !loopback(k.Blueprint.Host.Etcd.PeerURLs)
 	})
 }
