@@ -65,7 +65,7 @@ const (
 )
 
 // Format lists a backup's layers from the outside in, such as age, zstd,
-// bundle, snapshot. In JSON it is that list.
+// bundle, snapshot.
 type Format []Kind
 
 // File is a file that is kept beside a snapshot.
@@ -79,11 +79,9 @@ type File struct {
 // Contents is an unpacked backup.
 type Contents struct {
 	// Source is the input itself if that is plain, and otherwise lasts until Close.
+	// Whatever reads all of it checks its hash: snapshot.Inspect, List, Values, Save and the restores.
 	Source snapshot.Source
 	Format Format
-	// Hashed says that the database ends in a hash. Whatever reads all of Source
-	// checks it: snapshot.Inspect, List, Values, Save and the restores.
-	Hashed bool
 	// Taken is zero unless the content says.
 	Taken time.Time
 	// Files are a bundle's other files, or OpenShift's static pod resources.

@@ -2,8 +2,6 @@ package archive
 
 import (
 	"bytes"
-	"slices"
-	"strings"
 
 	"filippo.io/age/armor"
 
@@ -48,22 +46,4 @@ func armorStart(head []byte) int {
 		return -1
 	}
 	return len(head) - len(text)
-}
-
-var kindWords = map[Kind]string{
-	Snapshot: "etcd snapshot", Database: "raw etcd database", DataDir: "etcd data directory",
-	Bundle: "a bundle", OpenShift: "an OpenShift backup",
-}
-
-// String describes a format to people: "etcd snapshot in a bundle in zstd in age".
-func (f Format) String() string {
-	var words []string
-	for _, kind := range slices.Backward(f) {
-		word, ok := kindWords[kind]
-		if !ok {
-			word = string(kind)
-		}
-		words = append(words, word)
-	}
-	return strings.Join(words, " in ")
 }

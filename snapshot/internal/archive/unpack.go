@@ -147,7 +147,7 @@ func (u *unpacker) streamedDatabase(r io.Reader, head []byte) error {
 func (u *unpacker) database(path string) error {
 	shape, err := snapfile.Measure(u.ctx, path, u.subject())
 	kind := Database
-	if u.Hashed = shape.Hash != nil; u.Hashed {
+	if shape.Hash != nil {
 		kind = Snapshot
 	}
 	u.Source.File, u.Source.Label, u.Format = path, u.subject(), append(u.Format, kind)

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -23,6 +24,23 @@ type expected struct {
 	files  []archive.File
 }
 
+// describe reads from the inside out: "etcd snapshot in a bundle in zstd in age".
+func describe(format archive.Format) string {
+	long := map[archive.Kind]string{
+		archive.Snapshot: "etcd snapshot", archive.Database: "raw etcd database", archive.DataDir: "etcd data directory",
+		archive.Bundle: "a bundle", archive.OpenShift: "an OpenShift backup",
+	}
+	var words []string
+	for _, kind := range slices.Backward(format) {
+		word, ok := long[kind]
+		if !ok {
+			word = string(kind)
+		}
+		words = append(words, word)
+	}
+	return strings.Join(words, " in ")
+}
+
 func (want expected) in(t *testing.T, in archive.Input, database []byte) {
 	t.Helper()
 	opts := options(t)
@@ -30,8 +48,8 @@ func (want expected) in(t *testing.T, in archive.Input, database []byte) {
 	opts.Progress = func(d, of int64) { done, total = d, of }
 	c, err := archive.Unpack(t.Context(), in, opts)
 	check(t, err)
-	if c.Format.String() != want.format || !c.Taken.Equal(want.taken) || c.Hashed != (len(database)%512 != 0) {
-		t.Errorf("got %q taken at %v, hashed %v; want %+v", c.Format, c.Taken, c.Hashed, want)
+	if describe(c.Format) != want.format || !c.Taken.Equal(want.taken) {
+		t.Errorf("got %q taken at %v; want %+v", c.Format, c.Taken, want)
 	}
 	if diff := cmp.Diff(want.files, c.Files); diff != "" {
 		t.Error(diff)
@@ -162,7 +180,7 @@ func TestDataDirectoryKeepsItsLog(t *testing.T) {
 		c, err := archive.Unpack(t.Context(), in, opts)
 		check(t, err)
 		values, err := snapshot.Values(t.Context(), c.Source, []string{"logged"})
-		if err != nil || string(values["logged"]) != "only" || c.Format.String() != format {
+		if err != nil || string(values["logged"]) != "only" || describe(c.Format) != format {
 			t.Errorf("%s, want %s: %q, %v", c.Format, format, values, err)
 		}
 		check(t, c.Close())
