@@ -40,7 +40,7 @@ $(LINTER):
 	fi
 
 rig:
-	testdata/rig/packages openssh-server sudo busybox zsh fish tcsh
+	testdata/rig/packages openssh-server sudo busybox zsh fish tcsh age zstd curl
 	mkdir -p /run/sshd
 	$(RIG) prepare
 

@@ -76,7 +76,7 @@ func (a *Agent) keptPaths(run string) (paths []string, _ error) {
 	paths = a.suppliedPaths(run)
 	rec, err := a.load(run)
 	if errors.Is(err, fs.ErrNotExist) {
-		return paths, nil
+		return append(paths, a.strandedBackup(run)...), nil
 	}
 	if err != nil {
 		return nil, err

@@ -40,3 +40,11 @@ func (a *Agent) stageBackup(_ context.Context, req StageRequest, content io.Read
 	staged.Hash = hash.Sum(nil)
 	return staged, nil
 }
+
+// strandedBackup finds what a run staged and then left, before its fence began a record.
+func (a *Agent) strandedBackup(run string) []string {
+	if rec, err := a.loadOrBegin(run, Selector{}); err == nil && durable.Exists(stagedBackup(rec.Slots)) {
+		return []string{stagedBackup(rec.Slots)}
+	}
+	return nil
+}
