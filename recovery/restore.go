@@ -111,7 +111,7 @@ func describeRollback(since snapshot.Difference) string {
 	if len(since.Keys) == 0 {
 		return ""
 	}
-	lines := []string{fmt.Sprintf("Of its keys, %d are lost, %d go back to an older value, and %d that were deleted return:", since.Added, since.Changed, since.Deleted)}
+	lines := []string{fmt.Sprintf("Keys lost: %d. Put back to an older value: %d. Deleted since, and returning: %d.", since.Added, since.Changed, since.Deleted)}
 	fates := map[snapshot.Change]string{snapshot.Added: "lost", snapshot.Changed: "goes back", snapshot.Deleted: "returns"}
 	// What Kubernetes writes by itself all the time must not crowd out what people made.
 	rank := func(key snapshot.KeyDifference) int {

@@ -15,7 +15,7 @@ var exitMeanings = []string{
 	exitUsage:    "bad usage or input; nothing changed",
 	exitRefused:  "refused or not confirmed; nothing changed",
 	exitDegraded: "serving, but members are missing",
-	exitNo:       "quorum is lost, or there is more than one history",
+	exitNo:       "quorum is lost, or another check says no",
 }
 
 // showHelp replaces the library's help, which neither wraps flags nor keeps them in their order.
