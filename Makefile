@@ -6,9 +6,13 @@ export RIG_HOME ?= /var/tmp/rig
 TOOLS ?= /var/tmp/tools
 LINTER := $(TOOLS)/bin/golangci-lint
 LINTER_VERSION := 2.12.2
+GORELEASER := $(TOOLS)-goreleaser/bin/goreleaser
+GORELEASER_VERSION := 2.11.2
+# "linux-amd64" leaves the other platforms out of "make dist".
+export DIST_PLATFORMS ?= all
 RIG := testdata/rig/rig
 # "./..." leaves testdata out.
-ALL_CODE := ./... ./testdata/e2e ./testdata/etcdtest
+ALL_CODE := ./... ./testdata/e2e ./testdata/etcdtest ./testdata/s3test
 
 # RUN picks tests of testdata/e2e by name.
 RUN ?= .
@@ -16,10 +20,21 @@ ROOT_TEST := REQUORUM_ETCD_3_4=$(RIG_HOME)/cache/etcd/3.4 go test -count=1 -p 1
 # An interrupted test cannot take its own rig down.
 RIG_TEST := trap '$(RIG) purge e2e-' EXIT; trap 'exit 1' INT TERM; $(ROOT_TEST) -v -run '$(RUN)' ./testdata/e2e
 
-.PHONY: build test vet lint linter rig e2e e2e-rig soak
+.PHONY: build dist reference releaser test vet lint linter rig e2e e2e-rig soak
 
 build:
 	go build -ldflags='-s -w' -o bin/requorum ./cmd/requorum
+
+dist: build releaser
+	$(GORELEASER) release --snapshot --clean
+
+releaser: $(GORELEASER)
+
+$(GORELEASER):
+	micromamba create -y -q -p $(TOOLS)-goreleaser --override-channels -c conda-forge goreleaser=$(GORELEASER_VERSION)
+
+reference:
+	go test ./cmd/requorum -run TestReferenceIsCurrent -update
 
 test:
 	go test ./...
@@ -48,6 +63,7 @@ e2e: e2e-rig
 	$(ROOT_TEST) -tags e2e -timeout 20m -run '^TestE2E' ./...
 
 e2e-rig: build rig
+	$(MAKE) dist DIST_PLATFORMS=linux-amd64
 	$(RIG_TEST) -tags e2e -timeout 45m
 
 soak: build rig

@@ -57,19 +57,24 @@ func showFlags(page *console.Page, flags []cli.Flag) {
 			section = category
 			page.Heading(console.Plain, cmp.Or(section, "Flags"))
 		}
-		label, text := "--"+flag.Names()[0], flag.(cli.DocGenerationFlag).GetUsage()
-		for _, alias := range flag.Names()[1:] {
-			label = "-" + alias + ", " + label
-		}
-		// By the library's convention, the word in backquotes names the value.
-		if parts := strings.Split(text, "`"); len(parts) == 3 {
-			label, text = label+" "+parts[1], strings.Join(parts, "")
-		}
-		if duration, ok := flag.(*cli.DurationFlag); ok {
-			text += fmt.Sprintf(" (default %s)", duration.Value)
-		}
+		label, text := describeFlag(flag)
 		page.Item(console.Action, fmt.Sprintf("  %-19s  ", label), text)
 	}
+}
+
+func describeFlag(flag cli.Flag) (label, text string) {
+	label, text = "--"+flag.Names()[0], flag.(cli.DocGenerationFlag).GetUsage()
+	for _, alias := range flag.Names()[1:] {
+		label = "-" + alias + ", " + label
+	}
+	// By the library's convention, the word in backquotes names the value.
+	if parts := strings.Split(text, "`"); len(parts) == 3 {
+		label, text = label+" "+parts[1], strings.Join(parts, "")
+	}
+	if duration, ok := flag.(*cli.DurationFlag); ok && duration.Value > 0 {
+		text += fmt.Sprintf(" (default %s)", duration.Value)
+	}
+	return label, text
 }
 
 // hideLibraryHelp also keeps the library from taking an argument "h" or "help" for a command of its own.

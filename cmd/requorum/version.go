@@ -3,10 +3,13 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"runtime/debug"
 
 	"github.com/urfave/cli/v2"
 )
+
+var pseudoVersion = regexp.MustCompile(`\d{14}-([0-9a-f]{12})$`)
 
 type versionDocument struct {
 	Version string `json:"version"`
@@ -38,6 +41,10 @@ func readVersion() versionDocument {
 	v := versionDocument{Version: "(devel)", OldestEtcd: "3.4", NewestEtcd: "3.7"}
 	if info, ok := debug.ReadBuildInfo(); ok {
 		v.Version = cmp.Or(info.Main.Version, v.Version)
+		// "go install" records no revision, but an untagged version ends in one.
+		if match := pseudoVersion.FindStringSubmatch(v.Version); match != nil {
+			v.Commit = match[1]
+		}
 		for _, setting := range info.Settings {
 			if setting.Key == "vcs.revision" {
 				v.Commit = setting.Value
