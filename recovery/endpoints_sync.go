@@ -75,7 +75,7 @@ func SyncEndpoints(ctx context.Context, target Target, options SyncOptions) (rep
 		if err := confirmEdit(options.Confirm, report); err != nil {
 			return report, err
 		}
-		report.Outcome, report.Run = OutcomeSynced, newEditRun()
+		report.Outcome, report.Run = OutcomeSynced, newRunID()
 		err = target.applySync(ctx, session, servers, voters, report)
 	}
 	if len(unread) > 0 {

@@ -3,12 +3,10 @@ package recovery
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/requorum/requorum/recovery/internal/endpoints"
 	"github.com/requorum/requorum/recovery/internal/facts"
@@ -83,7 +81,7 @@ func Rollout(ctx context.Context, target Target, options RolloutOptions) (report
 		return report, err
 	}
 	// The same ID takes over the killed run's turn at the gate. The hosts' locks prove that it is gone.
-	report.Run = cmp.Or(p.Resumes(), newEditRun())
+	report.Run = cmp.Or(p.Resumes(), newRunID())
 	err = p.Apply(ctx, session, report.Run, wait.Waiter{Patience: target.patience(), Observe: target.Observe})
 	report.Outcome, report.Members = OutcomeRolledOut, describeManifests(p.Hosts)
 	return report, err
@@ -117,8 +115,4 @@ func confirmEdit[Plan any](confirm func(Plan) error, plan Plan) error {
 		return fault.Refusal("%w", err)
 	}
 	return nil
-}
-
-func newEditRun() string {
-	return time.Now().UTC().Format("20060102-150405-") + strings.ToLower(rand.Text()[:4])
 }

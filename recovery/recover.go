@@ -3,7 +3,6 @@ package recovery
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"slices"
 	"strings"
@@ -147,8 +146,7 @@ func (r recovering) plan(ctx context.Context, session *survey.Session) (*plan.Pl
 // carryOut applies an approved plan, and completes its report.
 func carryOut(ctx context.Context, session *survey.Session, p *plan.Plan, options apply.Options, report Report, success Outcome) (Report, error) {
 	if !p.Resumed {
-		p.Run.Started, p.Run.Operator = time.Now().UTC(), operator()
-		p.Run.ID = p.Run.Started.Format("20060102-150405-") + strings.ToLower(rand.Text()[:4])
+		p.Run.ID, p.Run.Started, p.Run.Operator = newRunID(), time.Now().UTC(), operator()
 	}
 	err := apply.Recover(ctx, session, p.Run, options)
 	report.RunReport = describeRun(p.Run, p.Run.Steps)

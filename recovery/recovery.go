@@ -8,6 +8,7 @@ package recovery
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"os"
 	"os/user"
 	"strings"
@@ -141,6 +142,10 @@ func (t Target) patience() time.Duration { return cmp.Or(t.Timeout, DefaultTimeo
 
 func (t Target) applyOptions(acceptDataLoss bool) apply.Options {
 	return apply.Options{Patience: t.patience(), Observe: t.Observe, AcceptDataLoss: acceptDataLoss, Operator: operator()}
+}
+
+func newRunID() string {
+	return time.Now().UTC().Format("20060102-150405-") + strings.ToLower(rand.Text()[:4])
 }
 
 func operator() string {

@@ -61,6 +61,9 @@ func TestGuard(t *testing.T) {
 		c.requorum("guard", "check", "cp3", "--host", "cp1").exits(exitOK)
 		c.awaitEviction("cp1", false)
 		c.awaitEviction("cp2", false)
+		untouched := c.list(listRunning, "cp1", "cp2")
+		c.requorum("manifests", "rollout", "cp1", "cp2", "--host", "cp1", "--yes", "--json").refused("down: cp3")
+		untouched.checkUnchanged()
 	})
 
 	c.chapter("it goes to one and back across a resumed recovery", func() {
