@@ -91,6 +91,7 @@ func (b *bed) Connect(ctx context.Context, to remote.Destination, upload remote.
 	if err := b.faults[to.Address]; err != nil {
 		return nil, err
 	}
+	to.Address = strings.TrimPrefix(to.Address, "admin@")
 	host, err := b.Cluster.Connect(ctx, to, upload)
 	if err == nil {
 		b.connections = append(b.connections, host)

@@ -4,17 +4,14 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math"
-	"net"
-	"net/url"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/requorum/requorum/recovery/internal/clients"
-	"github.com/requorum/requorum/recovery/internal/endpoints"
 	"github.com/requorum/requorum/recovery/internal/facts"
 	"github.com/requorum/requorum/recovery/internal/fault"
+	"github.com/requorum/requorum/recovery/internal/gate"
 	"github.com/requorum/requorum/recovery/internal/journal"
 	"github.com/requorum/requorum/recovery/internal/plan"
 	"github.com/requorum/requorum/recovery/internal/provision"
@@ -39,11 +36,19 @@ func (r *memberRequest) plan(ctx context.Context, leaver, joiner string) (_ *pla
 	if c.Anchor, err = plan.Anchor(r.session.Cluster); err != nil {
 		return nil, err
 	}
-	if c.Leaver, err = r.findLeaver(ctx, leaver); err != nil {
-		return nil, err
-	}
+	// The joiner may turn out to be the leaver's own host, under another login.
+	formerly := r.known(leaver)
 	if c.Joiner, err = r.findJoiner(ctx, joiner); err != nil {
 		return nil, err
+	}
+	c.Dead = slices.DeleteFunc(slices.Clone(c.Dead), r.removedAlready)
+	if leaver == joiner {
+		c.Leaver = c.Joiner
+	} else if c.Leaver, err = r.findLeaver(ctx, leaver, formerly); err != nil {
+		return nil, err
+	}
+	if leaver == joiner && !r.wasMember(c.Leaver) {
+		return nil, r.noMember(leaver)
 	}
 	// The host that was named with --host may be the very one that goes.
 	if other := r.session.Cluster.Find(func(m *facts.Member) bool {
@@ -70,7 +75,7 @@ func (r *memberRequest) plan(ctx context.Context, leaver, joiner string) (_ *pla
 // known finds a surveyed host by its member's name, its address, or its member's ID or peer URL.
 func (r *memberRequest) known(word string) *facts.Member {
 	c := r.session.Cluster
-	if m := c.Named(word); m != nil {
+	if m := c.Named(word); m != nil || word == "" {
 		return m
 	}
 	for _, entry := range r.change.Anchor.Disk().Members {
@@ -87,24 +92,45 @@ func (r *memberRequest) known(word string) *facts.Member {
 	return nil
 }
 
-func (r *memberRequest) findLeaver(ctx context.Context, word string) (m *facts.Member, err error) {
-	if word == "" {
+func (r *memberRequest) findLeaver(ctx context.Context, word string, m *facts.Member) (_ *facts.Member, err error) {
+	joiner := r.change.Joiner
+	switch {
+	case word == "" || m == nil && r.removedAlready(word):
 		return nil, nil
-	}
-	members := strings.Join(facts.Names(r.session.Cluster.Members), ", ")
-	if m = r.known(word); m == nil {
+	case m != nil && joiner != nil && facts.ShareAddress(joiner.PeerURLs, m.PeerURLs), m != nil && m == joiner:
+		return joiner, nil
+	case m == nil:
 		if m, err = r.session.Visit(ctx, word, true); err != nil || !r.wasMember(m) {
-			return nil, fault.Usage("%q names no member; the members are %s", word, members)
+			return nil, r.noMember(word)
 		}
 	}
 	return m, r.lock(ctx, m)
 }
 
-// wasMember recognises a host that an interrupted command has removed already.
+func (r *memberRequest) noMember(word string) error {
+	var names []string
+	for _, entry := range r.change.Anchor.Disk().Members {
+		names = append(names, quorum.Label(entry))
+	}
+	return fault.Usage("%q names no member, or one that has been removed already; the members are %s", word, strings.Join(slices.Sorted(slices.Values(names)), ", "))
+}
+
+// wasMember also recognises a host that an interrupted command has removed already.
 func (r *memberRequest) wasMember(m *facts.Member) bool {
-	cluster := r.change.Anchor.Disk().ClusterID
-	return m.Disk().ClusterID == cluster || slices.ContainsFunc(r.session.Cluster.Changes, func(run *journal.Run) bool {
-		return run.ClusterID == cluster && m.Host.Journals[run.ID] != nil
+	anchor := r.change.Anchor.Disk()
+	return m.Disk().ClusterID == anchor.ClusterID || slices.ContainsFunc(anchor.Members, m.Is) ||
+		slices.ContainsFunc(r.session.Cluster.Runs, func(run *journal.Run) bool { return run.Host(m.Name) != nil }) ||
+		slices.ContainsFunc(r.session.Cluster.Changes, func(run *journal.Run) bool {
+			return run.ClusterID == anchor.ClusterID && m.Host.Journals[run.ID] != nil
+		})
+}
+
+// removedAlready reports whether an earlier attempt with this joiner removed that member, and its host is no more to be worked on.
+func (r *memberRequest) removedAlready(name string) bool {
+	joiner := r.change.Joiner
+	return joiner != nil && r.known(name) == nil && slices.ContainsFunc(r.session.Cluster.Changes, func(run *journal.Run) bool {
+		host := run.Host(name)
+		return joiner.Host.Journals[run.ID] != nil && host != nil && host.Role == journal.Retired && host.Absent
 	})
 }
 
@@ -173,8 +199,16 @@ func (r *memberRequest) readHealth(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, 2*wait.TryPatience)
 	defer cancel()
+	// Joins begin and end meanwhile, so one that is open before or after explains a learner.
+	noteJoin := func() {
+		if begun, _ := gate.Begun(ctx, anchor); begun != nil {
+			r.change.Begun = append(r.change.Begun, begun.PeerURLs...)
+		}
+	}
 	for range 2 {
-		if r.change.Health, err = quorum.Read(ctx, anchor, r.session.EtcdOf); err == nil && r.change.Health.Whole() == nil {
+		noteJoin()
+		r.change.Health, err = quorum.Read(ctx, anchor, r.session.EtcdOf)
+		if noteJoin(); err == nil && r.change.Health.Whole() == nil {
 			break
 		}
 	}
@@ -185,55 +219,4 @@ func (r *memberRequest) readHealth(ctx context.Context) error {
 		return fmt.Errorf("read the membership from %s: %w", r.change.Anchor.Name, err)
 	}
 	return nil
-}
-
-func (r *memberRequest) weighEndpoints(ctx context.Context) error {
-	c := &r.change
-	if c.Anchor.Disk().KubernetesUID == "" {
-		return nil
-	}
-	servers, warnings, err := endpoints.Find(ctx, r.session)
-	if err != nil {
-		return err
-	}
-	r.warnings = warnings
-	var voters []snapshot.Member
-	var stranded []endpoints.Server
-	for _, voter := range c.Health.Voters {
-		if c.Leaver != nil && c.Leaver.Is(voter.Member) {
-			stranded = endpoints.Stranded(servers, c.Health, voter.ID)
-		} else if voter.Fault == nil {
-			voters = append(voters, voter.Member)
-		}
-	}
-	for _, server := range stranded {
-		// One on the member's own host is stopped and started with it, and a list that is synced gains the others first.
-		mended := c.Joiner == c.Leaver && server.Host == c.Leaver || c.Joiner != nil && c.Joiner != c.Leaver && server.Kind == endpoints.Direct
-		if !mended {
-			c.Stranded = append(c.Stranded, server.Host.Name)
-		}
-	}
-	if c.Joiner == nil || len(c.Joiner.PeerURLs) == 0 {
-		return nil
-	}
-	for _, server := range endpoints.Lacking(servers, append(voters, r.expectedEntry())) {
-		c.Unsynced = append(c.Unsynced, server.Host.Name)
-	}
-	if c.Unsynced != nil {
-		r.warnings = append(r.warnings, endpoints.KubeadmAdvice)
-	}
-	return nil
-}
-
-// expectedEntry is how the joiner will probably announce itself.
-func (r *memberRequest) expectedEntry() snapshot.Member {
-	m := r.change.Joiner
-	entry := snapshot.Member{ID: math.MaxUint64, Name: m.Name, PeerURLs: m.PeerURLs}
-	if m.Etcd() != nil {
-		entry.ClientURLs = m.Etcd().ClientURLs
-	} else if model, err := url.Parse(survey.OutwardURL(r.change.Anchor.Etcd().ClientURLs)); err == nil {
-		model.Host = net.JoinHostPort(facts.Hostname(m.PeerURLs[0]), model.Port())
-		entry.ClientURLs = []string{model.String()}
-	}
-	return entry
 }

@@ -161,8 +161,7 @@ func TestSomeoneElsesLearnerIsLeftAlone(t *testing.T) {
 		_, err := client.MemberAddAsLearner(ctx, []string{"http://127.0.0.1:1"})
 		return err
 	})
-	b.target.Timeout = 5 * time.Second
-	b.run(add("m2"), recovery.OutcomeFailed, "has not finished joining")
+	b.run(add("m2"), recovery.OutcomeRefused, "has not finished joining")
 	b.with("m1", "the learner", func(ctx context.Context, client *clientv3.Client) error {
 		list, err := client.MemberList(ctx)
 		if err == nil && !slices.ContainsFunc(list.Members, func(m *pb.Member) bool { return m.PeerURLs[0] == "http://127.0.0.1:1" }) {
@@ -218,5 +217,33 @@ func TestRecoverAddsAHost(t *testing.T) {
 	b.run(remove("m3"), recovery.OutcomeDone)
 	b.run(plainRecover, recovery.OutcomeNothingToDo)
 	b.run(recoverWith(recovery.RecoverOptions{Add: []string{"m3"}}), recovery.OutcomeRecovered)
+	b.checkServes("m1", "m2", "m3")
+}
+
+func TestSoleMemberMovesToAnotherHost(t *testing.T) {
+	b := newBed(t, "3.7", 2)
+	b.alone()
+	b.run(replaceWith("m1", "m2", recovery.Consent{}), recovery.OutcomeDone)
+	b.checkServes("m2")
+}
+
+func TestReplacementOfADeadHostResumesOnceThatIsForgotten(t *testing.T) {
+	b := newBed(t, "3.6", 4)
+	b.run(remove("m4"), recovery.OutcomeDone)
+	b.powerOff("m2")
+	replace := replaceWith("m2", "m4", recovery.Consent{})
+	b.kill(replace, after("promote:m4"))
+	if report := b.run(replace, recovery.OutcomeDone); !report.Resumed {
+		t.Error("the run was not resumed")
+	}
+	b.checkServes("m1", "m3", "m4")
+}
+
+func TestMemberUnderAnotherLoginIsReplacedInPlace(t *testing.T) {
+	b := newBed(t, "3.6", 3)
+	b.setFault(errors.New("permission denied"), "m2")
+	if got := stepIDs(b.run(replaceWith("m2", "admin@m2", recovery.Consent{}), recovery.OutcomeDone)); !strings.Contains(got, "promote:m2") {
+		t.Errorf("the steps were %s", got)
+	}
 	b.checkServes("m1", "m2", "m3")
 }

@@ -50,6 +50,7 @@ func assess(ctx context.Context, session *survey.Session, m *facts.Member, optio
 			m.Aliases = append(m.Aliases, m.PeerURLs...)
 		}
 		m.Name, m.PeerURLs = m.Needs.Name, m.Needs.PeerURLs
+		session.Absorb(m)
 	}
 	return nil
 }

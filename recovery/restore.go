@@ -72,11 +72,7 @@ func (r *restoring) examine(ctx context.Context, target Target, progress func(do
 			r.facts.LoginProblem = fmt.Sprintf("etcd's auth is on in the backup, and --user does not fit it: %v", err)
 		}
 	}
-	var files []provision.File
-	for _, file := range r.Files {
-		files = append(files, provision.File(file))
-	}
-	r.kits, err = provision.ReadKits(files)
+	r.kits, err = provision.KitsIn(r.Backup)
 	return err
 }
 

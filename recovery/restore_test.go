@@ -120,8 +120,8 @@ func TestKilledRestoreResumes(t *testing.T) {
 			b.run(restore(other, acceptLoss), recovery.OutcomeRefused, "another backup")
 			resume := plainRecover
 			if p.step == "stage" {
-				b.run(plainRecover, recovery.OutcomeRefused, "Give it again")
-				resume = restore(file, recovery.Consent{})
+				b.run(plainRecover, recovery.OutcomeRefused, "Give it again", "--accept-data-loss")
+				resume = restore(file, acceptLoss)
 			}
 			b.run(resume, recovery.OutcomeRecovered)
 			rewind()

@@ -72,7 +72,7 @@ func CleanRuns(ctx context.Context, target Target, options CleanOptions) ([]Past
 		return past, fault.Refusal("%w", err)
 	}
 	for _, run := range runs {
-		if run == session.Cluster.Runs.Unfinished() || run.Remedy.OfMember() && run.State == journal.Running {
+		if run == session.Cluster.Runs.Unfinished() {
 			run.State = journal.Aborted
 		}
 		if err := apply.Clean(ctx, session, run); err != nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/requorum/requorum/recovery"
 	"github.com/requorum/requorum/recovery/internal/event"
 	"github.com/requorum/requorum/recovery/internal/fault"
+	"github.com/requorum/requorum/recovery/internal/provision"
 	"github.com/requorum/requorum/recovery/internal/sandbox"
 	"github.com/requorum/requorum/snapshot"
 	"github.com/requorum/requorum/snapshot/backup"
@@ -43,6 +44,9 @@ func (d *drill) restore(ctx context.Context) error {
 	options.Progress = observer.Counter(event.Bytes, "open")
 	_, err := observer.Step("open", "fetch the backup and list its keys", func() (err error) {
 		if opened, err = backup.Open(ctx, d.From, options); err != nil {
+			return err
+		}
+		if _, err := provision.KitsIn(opened); err != nil {
 			return err
 		}
 		d.original = &original{leased: map[string]bool{}}

@@ -3,6 +3,7 @@ package apply
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/requorum/requorum/recovery/internal/clients"
 	"github.com/requorum/requorum/recovery/internal/facts"
@@ -93,8 +94,9 @@ func (a *applier) votes(h journal.Host) bool {
 func (a *applier) anchor() string {
 	voters := a.run.Names(a.votes)
 	if a.run.Remedy.OfMember() {
-		// The turn is kept through the member that it was taken through.
-		voters = a.run.Names(func(h journal.Host) bool { return h.Role == journal.Untouched })
+		// Only the sole member that is being replaced has no others to stand on.
+		untouched := a.run.Names(func(h journal.Host) bool { return h.Role == journal.Untouched })
+		voters = slices.Concat(untouched, voters, a.run.Names(func(h journal.Host) bool { return a.run.Awaits(journal.Remove, h.Name) }))
 	}
 	for _, name := range voters {
 		if a.host(name) != nil {

@@ -15,6 +15,7 @@ func (a *applier) provide(ctx context.Context, step journal.Step) error {
 	return a.onHosts(ctx, []string{step.Member}, func(ctx context.Context, _ *remote.Host, h journal.Host) error {
 		options := a.Provision
 		options.Name, options.PeerURLs = h.Name, h.PeerURLs
+		defer a.session.Redial(a.member(h.Name))
 		return provision.Carry(ctx, a.session, a.member(h.Name), a.run.ID, options)
 	})
 }

@@ -21,7 +21,7 @@ const (
 
 // hold makes sure that this process has the gate. Any turn of its own will do, except for a join, whose turn must name the joiner.
 func (a *applier) hold(ctx context.Context, etcd *clients.Etcd, member string, joining []string) (err error) {
-	if a.turn != nil && (joining == nil || slices.Equal(joining, a.turn.PeerURLs)) {
+	if a.turn != nil && a.turn.RenewedBy(etcd) && (joining == nil || slices.Equal(joining, a.turn.PeerURLs)) {
 		if err := a.turn.Check(ctx); !errors.Is(err, gate.ErrLost) {
 			return err
 		}

@@ -36,13 +36,14 @@ func Undo(ctx context.Context, session *survey.Session, run *journal.Run, option
 			return err
 		}
 		if i == len(run.UndoSteps)-1 {
-			run.State, run.Ended = journal.Undone, time.Now().UTC()
+			break
 		}
 		if err := a.save(ctx); err != nil {
 			return err
 		}
 	}
-	return nil
+	run.State, run.Ended = journal.Undone, time.Now().UTC()
+	return a.save(ctx)
 }
 
 // weigh catches writes that landed between the plan and the fence.

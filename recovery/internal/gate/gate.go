@@ -104,6 +104,9 @@ func Clear(ctx context.Context, etcd *clients.Etcd, run string) error {
 	return cmp.Or(forgetJoin(ctx, etcd, held.Lease), revoke(ctx, etcd, held.Lease))
 }
 
+// RenewedBy reports whether the turn is renewed through this member.
+func (t *Turn) RenewedBy(etcd *clients.Etcd) bool { return t.etcd == etcd }
+
 // Check returns ErrLost unless the turn still holds. A lease cannot stop a paused holder, so ask before each change.
 func (t *Turn) Check(ctx context.Context) error {
 	held, err := Current(ctx, t.etcd)

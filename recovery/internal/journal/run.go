@@ -128,6 +128,8 @@ type Host struct {
 	LeftOut string `json:"leftOut,omitempty"`
 	// Provided says that the run gives it the configuration or certificates that it lacks.
 	Provided bool `json:"provided,omitempty"`
+	// Added says that it was no member before, so it makes up for one that is missing.
+	Added bool `json:"added,omitempty"`
 	// SelfStarting says that a joiner is only admitted, and waited for.
 	SelfStarting bool `json:"selfStarting,omitempty"`
 	// JoinCommand, run on a blank kubeadm host, makes it a member. It holds no secret.
@@ -268,7 +270,7 @@ func (r *Run) Record(check Check) {
 // Awaited lists the hosts that a cluster of this size still lacks because the run left them out.
 // Cleaning the run, or growing the cluster by other means, ends the wait.
 func (r *Run) Awaited(size int) (hosts []Host) {
-	if r == nil || r.Cleaned || size >= len(r.Names(func(h Host) bool { return h.Role != Retired })) {
+	if r == nil || r.Cleaned || size >= len(r.Names(func(h Host) bool { return h.Role != Retired && !h.Added })) {
 		return nil
 	}
 	return slices.DeleteFunc(slices.Clone(r.Hosts), func(h Host) bool { return !h.Missing() })

@@ -29,7 +29,7 @@ func (p *Plan) restoreBackup() error {
 	p.Run.Backup, p.Run.KubernetesUID = &backup.Backup, backup.Disk.KubernetesUID
 	p.Run.HighestRevision = max(p.Run.HighestRevision, p.clockFloor())
 	// Without a membership to go by, every host that was found is meant.
-	remembered := slices.ContainsFunc(p.contenders(), func(h *History) bool { return !h.newlyFounded })
+	remembered := slices.ContainsFunc(p.contenders(), func(h *History) bool { return len(h.Roster()) > 1 })
 	joins := func(m *facts.Member) bool { return !remembered || m.Named || p.belongs(m) }
 	if !remembered {
 		p.Members = p.Cluster.Members
@@ -106,6 +106,9 @@ func (p *Plan) listLossesSinceBackup() {
 		}
 	}
 	for _, m := range p.Members {
+		if m.Etcd() == nil && p.provided(m) && !m.Disk().Present && p.request.AcceptDataLoss {
+			add([]*facts.Member{m}, "Any data on %s that only its lost configuration would have led to is given up unseen.", m.Name)
+		}
 		if disk := m.Disk(); disk.Unusable && max(disk.Revision, disk.RevisionBound) > backup.Revision {
 			add([]*facts.Member{m}, "The data on %s may be newer than the backup, but cannot be used: %s", m.Name, strings.Join(disk.Damage, " "))
 		} else if h := p.HistoryOf(m); h != nil && h.newlyFounded && h.HasData() {
@@ -126,7 +129,7 @@ func (d *Diagnosis) checkNothingNewer(run *journal.Run) error {
 			}
 		}
 		if !approved && committed > seen {
-			return fmt.Errorf("the cluster on %s took writes after the plan was made, and the plan did not show their loss", list(h.Members))
+			return fmt.Errorf("the data on %s has writes that the plan did not see; plan again or, to give them up, add --accept-data-loss", list(h.Members))
 		}
 	}
 	return nil

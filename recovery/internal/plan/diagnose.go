@@ -90,9 +90,11 @@ func (d *Diagnosis) askedBack(m *facts.Member) bool {
 }
 
 // belongs reports whether a host is, or should be, a member of the cluster that is being recovered.
-func (d *Diagnosis) belongs(m *facts.Member) bool {
+func (d *Diagnosis) belongs(m *facts.Member) bool { return m.Wanted || d.expected(m) }
+
+func (d *Diagnosis) expected(m *facts.Member) bool {
 	_, listed := d.entry(m)
-	return listed || m.Wanted || slices.Contains(d.awaited, m) || d.listedByContender(m, (*History).Roster)
+	return listed || slices.Contains(d.awaited, m) || d.listedByContender(m, (*History).Roster)
 }
 
 func (d *Diagnosis) listedByContender(m *facts.Member, roster func(*History) []snapshot.Member) bool {

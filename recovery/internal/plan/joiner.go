@@ -7,6 +7,7 @@ import (
 
 	"github.com/requorum/requorum/recovery/internal/facts"
 	"github.com/requorum/requorum/recovery/internal/journal"
+	"github.com/requorum/requorum/recovery/internal/quorum"
 )
 
 // checkJoiner refuses a host that cannot join, or whose data matters to someone.
@@ -15,6 +16,11 @@ func (p *changing) checkJoiner() {
 	for _, voter := range p.Health.Voters {
 		if voter.Name == m.Name && !m.Is(voter.Member) && !slices.Contains(p.early, m.Name+"~old") {
 			p.refuse("The member at %s is already called %s. Give the new one another name, with --name.", strings.Join(voter.PeerURLs, ","), m.Name)
+		}
+	}
+	for _, learner := range p.Health.Learners {
+		if !m.Is(learner) && (p.Leaver == nil || !p.Leaver.Is(learner)) && !facts.ShareAddress(learner.PeerURLs, p.Begun) && p.Run.OpenShift == nil {
+			p.refuse("The learner %s has not finished joining, and only one member can at a time. Promote it, or use \"requorum member remove %[1]s\".", quorum.Label(learner))
 		}
 	}
 	if p.SelfStarting {

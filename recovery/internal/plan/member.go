@@ -25,6 +25,8 @@ type Change struct {
 	// Anchor is the member whose cluster is meant, and Health its membership, read after the survey. Other joins may be under way.
 	Anchor *facts.Member
 	Health quorum.Health
+	// Begun are the peer URLs of joins that went through the gate, and that it will settle.
+	Begun []string
 	// Stranded names the API servers whose last live endpoint is the leaver, and Unsynced those that would lack a voter.
 	Stranded, Unsynced []string
 }
@@ -121,30 +123,7 @@ func (p *changing) joined() bool {
 func (p *changing) worthChanging() bool {
 	_, listed, _ := p.live(p.Leaver)
 	unfenced := p.Leaver != nil && p.Leaver.Etcd() != nil && !p.Leaver.Host.Fenced && p.Main.holds(p.Leaver)
-	return p.Joiner != nil && !p.joined() || listed || unfenced
-}
-
-// resumeChange takes up an interrupted change whose joiner is still in the membership. Any other starts afresh.
-func (p *changing) resumeChange() bool {
-	entry, listed, serves := p.live(p.Joiner)
-	if !listed || !serves && !entry.Learner {
-		return false
-	}
-	for _, run := range slices.Backward(p.Cluster.Changes) {
-		i := slices.IndexFunc(run.Hosts, func(h journal.Host) bool { return h.Role == journal.Joiner && p.Cluster.Of(h) == p.Joiner })
-		if i < 0 {
-			continue
-		}
-		if run.State != journal.Running || run.Remedy != p.remedy() || run.ClusterID != p.Anchor.Disk().ClusterID || run.Hosts[i].Missing() || !run.Did(journal.SetAside, "") {
-			return false
-		}
-		p.Run, p.Resumed = run.Clone(), true
-		// Other members may have come and gone since.
-		p.Run.Hosts = slices.DeleteFunc(p.Run.Hosts, func(h journal.Host) bool { return h.Role == journal.Untouched })
-		p.addServingVoters()
-		return true
-	}
-	return false
+	return p.Joiner != nil && !p.joined() || listed || unfenced || len(p.Unsynced) > 0
 }
 
 func (p *changing) addServingVoters() {
@@ -184,10 +163,9 @@ func (p *changing) assignRoles() {
 		}
 	}
 	p.addServingVoters()
-	if p.Cluster.Find(func(m *facts.Member) bool {
-		h := p.Run.Host(m.Name)
-		return h != nil && h.Role == journal.Untouched && m.Etcd() != nil
-	}) == nil {
+	if len(p.Run.Names(func(h journal.Host) bool {
+		return !h.Absent && (h.Role == journal.Untouched || slices.Contains(p.late, h.Name))
+	})) == 0 && len(p.Health.Voters) > 1 {
 		p.refuse("No other serving voter's host could be reached, and the change is made through one. Name one with --host.")
 	}
 }
@@ -222,7 +200,7 @@ func (p *changing) addLeaver(m *facts.Member) {
 	switch {
 	case !listed:
 	// A member that serves stays until its successor votes, so the cluster never has less to spare.
-	case serves && p.Joiner != nil && !p.Run.Hosts[0].Missing():
+	case serves && (p.Joiner != nil && !p.Run.Hosts[0].Missing() || p.Joiner == nil && len(p.Unsynced) > 0):
 		p.late = append(p.late, host.Name)
 	default:
 		p.early = append(p.early, host.Name)
@@ -256,8 +234,8 @@ func (p *changing) steps() []journal.Step {
 			s.forMember(journal.Remove, name, "remove %s from the membership")
 		}
 	}
-	s.provide()
 	remove(p.early)
+	s.provide()
 	s.fence(func(h journal.Host) bool { return h.Touched() && h.Role == journal.Joiner })
 	s.setAside()
 	s.joins()

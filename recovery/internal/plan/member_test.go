@@ -52,6 +52,8 @@ const (
 func TestAdd(t *testing.T) {
 	check(t, changeOf("", "cp4"), []rule{
 		{name: "a configured host", facts: withSpare(serving, serving, stopped), plan: "member-add: cp4=joiner" + othersServe, steps: joinCP4 + " verify"},
+		{name: "someone else's learner", facts: change(cluster(serving, serving, learning, is(wiped, named)), "cp1", roster(1, 2, 3), withLearner(3)),
+			plan: "member-add: cp4=joiner cp1=untouched cp2=untouched", problems: says("member remove cp3")},
 		{name: "a voter that serves", facts: cluster(serving, serving, serving, serving)},
 		{name: "a blank host", facts: withSpare(serving, serving, blank(facts.Needs{})), plan: "member-add: cp4=joiner" + othersServe, steps: "provide:cp4 " + joinCP4 + " verify"},
 		{name: "a blank host with an older etcd", facts: withSpare(serving, serving, blank(facts.Needs{Version: "3.5.1"})),

@@ -27,6 +27,9 @@ func (p *Plan) mend(remedy journal.Remedy) {
 	}
 	if !p.worthMending(replaced) {
 		p.Run = nil
+		if run, name := p.interruptedJoin(); run != nil {
+			p.refuse("Run %s has not started the control plane on %s. Finish it with \"requorum member add %[2]s\".", run.ID, name)
+		}
 		p.checkAbsent(p.inState(StateDiverged))
 		p.checkAlarms()
 		return

@@ -145,9 +145,9 @@ func (p *Plan) checkNames() error {
 	return nil
 }
 
-// requireConsent does not ask again for the losses of a resumed run.
+// requireConsent does not ask again for the losses of a resumed run, unless they may have grown: those of a rollback do until its fence.
 func (p *Plan) requireConsent() {
-	if p.Run != nil && !p.Resumed && len(p.Run.Losses) > 0 && !p.request.AcceptDataLoss {
+	if p.Run != nil && (!p.Resumed || p.Run.Backup != nil && !p.Run.Did(journal.Fence, "")) && len(p.Run.Losses) > 0 && !p.request.AcceptDataLoss {
 		p.refuse("The plan gives up data, as listed. If that is right, add --accept-data-loss.")
 	}
 }

@@ -51,6 +51,11 @@ func (p *Plan) resume(unfinished *journal.Run) {
 		p.refuse("Run %s is unfinished, and its survivor is %s. Resume it without --survivor, or go back with \"requorum undo\" first.", p.Run.ID, p.Run.Survivor())
 	}
 	p.checkSameBackup()
+	for _, m := range p.Cluster.Members {
+		if m.Wanted && len(p.Run.Names(func(h journal.Host) bool { return p.Cluster.Of(h) == m })) == 0 {
+			p.refuse("Run %s is unfinished, and does not add %s. Resume it without that, then use \"requorum member add\".", p.Run.ID, m.Name)
+		}
+	}
 	var absent []*facts.Member
 	for _, host := range p.Run.Hosts {
 		m := p.Cluster.Of(host)

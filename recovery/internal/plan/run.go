@@ -42,6 +42,7 @@ func (p *Plan) host(m *facts.Member, role journal.Role) journal.Host {
 	// A control plane whose objects are not in this etcd is not ours to stop.
 	host.ControlPlane = len(m.Host.Config.ControlPlane) > 0 && p.Run.KubernetesUID != ""
 	host.Provided = (role == journal.Joiner && !p.request.SingleNode || role == journal.Survivor && p.mayProvideSurvivor(m)) && p.providable(m)
+	host.Added = m.Wanted && !p.expected(m)
 	host.Absent = m.Etcd() == nil && !host.Provided
 	switch {
 	case role == journal.Unseen:

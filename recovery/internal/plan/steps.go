@@ -72,6 +72,17 @@ func (s *steps) joins() {
 	s.afterOperator()
 }
 
+// endpoints is for a recovery that gives the cluster a member at a new address.
+func (s *steps) endpoints() {
+	moved := s.run.Names(func(h journal.Host) bool {
+		m := s.cluster.Of(h)
+		return !h.Missing() && (h.Added || h.Provided && len(m.Aliases) > 0 && !facts.ShareAddress(m.Aliases, m.PeerURLs))
+	})
+	if len(moved) > 0 && s.run.KubernetesUID != "" && s.run.OpenShift == nil {
+		s.add(journal.Endpoints, "give any API server that lists the members the full list, and restart it")
+	}
+}
+
 func (s *steps) guardUp() {
 	if s.run.KubernetesUID != "" && (s.run.Remedy == journal.Rebuild || s.run.Guard != nil) {
 		s.add(journal.GuardUp, "scale "+guard.Name+" back, if it exists")
@@ -109,6 +120,7 @@ func (p *Plan) rebuildSteps() []journal.Step {
 		s.add(journal.GuardDown, "scale "+guard.Name+" to one, if it exists")
 	}
 	s.joins()
+	s.endpoints()
 	s.guardUp()
 	if run.Backup == nil {
 		s.add(journal.Snapshot, "leave a snapshot file of the old data on "+survivor)
@@ -136,6 +148,7 @@ func (p *Plan) mendSteps() []journal.Step {
 	}
 	s.setAside()
 	s.joins()
+	s.endpoints()
 	s.guardUp()
 	s.joinCommands()
 	return s.verify()

@@ -103,6 +103,9 @@ func (d *Diagnosis) shortcomings() (reasons []string) {
 	if run := d.Cluster.Runs.Unfinished(); run != nil {
 		reasons = append(reasons, "run "+run.ID+" is unfinished")
 	}
+	if _, name := d.interruptedJoin(); name != "" {
+		reasons = append(reasons, "the join of "+name+" is unfinished")
+	}
 	return reasons
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/requorum/requorum/recovery/internal/facts"
 	"github.com/requorum/requorum/recovery/internal/fault"
 	"github.com/requorum/requorum/remote"
+	"github.com/requorum/requorum/snapshot"
 )
 
 // Visit adds a host to the survey and returns its member, which is the known one if the host was surveyed already.
@@ -27,21 +28,34 @@ func (s *Session) Visit(ctx context.Context, address string, named bool) (*facts
 		return owner, nil
 	}
 	m.Named = named
-	// It may be a member that could not be reached at the address that the others know.
-	if i := slices.IndexFunc(s.Cluster.Members, func(other *facts.Member) bool {
-		return other.Access != facts.Reached && (other.HasPeerURL(m.PeerURLs) || len(m.PeerURLs) == 0 && other.Destination.Address == address)
-	}); i >= 0 {
-		known := s.Cluster.Members[i]
-		if m.Access != facts.Reached {
-			return known, nil
-		}
-		m.Aliases, s.Cluster.Members[i] = known.PeerURLs, m
-	} else {
-		s.Cluster.Members = append(s.Cluster.Members, m)
+	// It may be a member that could not be reached as the others know it.
+	known := s.Cluster.Find(func(other *facts.Member) bool {
+		same := other.HasPeerURL(m.PeerURLs) || mayBe(m, snapshot.Member{Name: other.Name, PeerURLs: other.PeerURLs})
+		return other.Access != facts.Reached && (same || len(m.PeerURLs) == 0 && other.Destination.Address == address)
+	})
+	if known != nil && m.Access != facts.Reached {
+		known.AccessError = m.AccessError
+		return known, nil
 	}
+	if known != nil && len(m.PeerURLs) == 0 {
+		m.Name, m.PeerURLs = known.Name, known.PeerURLs
+	}
+	s.Cluster.Members = append(s.Cluster.Members, m)
+	s.Absorb(m)
 	s.mergeJournals()
 	m.Server = s.ask(ctx, m)
 	return m, ctx.Err()
+}
+
+// Absorb makes a reached host stand for the member at its peer URL that the survey could not get at.
+func (s *Session) Absorb(m *facts.Member) {
+	s.Cluster.Members = slices.DeleteFunc(s.Cluster.Members, func(other *facts.Member) bool {
+		if other == m || other.Access == facts.Reached || !other.HasPeerURL(m.PeerURLs) {
+			return false
+		}
+		m.Aliases, m.Server = append(m.Aliases, other.PeerURLs...), other.Server
+		return true
+	})
 }
 
 // Lock reserves one host of a session that was opened without locks, and reads it again.
@@ -62,17 +76,24 @@ func (s *Session) Lock(ctx context.Context, m *facts.Member, operator string) er
 
 // Resurvey reads one reached host again, in place, after its configuration may have changed.
 func (s *Session) Resurvey(ctx context.Context, m *facts.Member) error {
-	l := s.link(m)
-	l.connecting.Lock()
-	if l.etcd != nil && m.Etcd() == nil {
-		l.etcd.Close() // it was dialled from another host
-		l.etcd, l.clientURL = nil, ""
+	if m.Etcd() == nil {
+		s.Redial(m) // it was dialled from another host
 	}
-	l.connecting.Unlock()
-	found, err := s.survey(ctx, l)
+	found, err := s.survey(ctx, s.link(m))
 	if err != nil {
 		return fmt.Errorf("%s: %w", m.Name, err)
 	}
 	m.Host = found
 	return nil
+}
+
+// Redial drops a member's client, as its address or its certificates have changed.
+func (s *Session) Redial(m *facts.Member) {
+	l := s.link(m)
+	l.connecting.Lock()
+	defer l.connecting.Unlock()
+	if l.etcd != nil {
+		l.etcd.Close()
+	}
+	l.etcd, l.clientURL = nil, ""
 }
