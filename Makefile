@@ -12,7 +12,7 @@ GORELEASER_VERSION := 2.11.2
 export DIST_PLATFORMS ?= all
 RIG := testdata/rig/rig
 # "./..." leaves testdata out.
-ALL_CODE := ./... ./testdata/e2e ./testdata/etcdtest ./testdata/s3test
+ALL_CODE := ./... ./testdata/e2e ./testdata/etcdtest ./testdata/s3test ./testdata/openshift
 
 # RUN picks tests of testdata/e2e by name.
 RUN ?= .

@@ -46,7 +46,7 @@ func TestJoinersTakeTurns(t *testing.T) {
 	c.members = []string{"cp1", "cp2", "cp3", "cp4"}
 	c.each("add", c.members[1:]...)
 	// Whichever joiner comes first cannot finish, so it still holds the gate when it is killed.
-	lift := c.blockPeerPort("cp1")
+	lift := c.firewall("cp1", "INPUT -i eth0 -p tcp --dport 2380 -j DROP")
 	turns := c.watchGate("cp1")
 
 	runs := map[string]*run{"cp4": c.startMember("add", "cp4", append(c.authority(), "--address", "cp4")...)}

@@ -4,11 +4,9 @@ package e2e
 
 import (
 	"encoding/json"
-	"slices"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
 const (
@@ -74,24 +72,8 @@ func (c *cluster) checkOldGuard(want string) {
 // checkOpenShiftVoters requires these voters, each with every acknowledged write, and a write through each API server.
 func (c *cluster) checkOpenShiftVoters(hosts ...string) {
 	c.Helper()
-	if len(c.acknowledged) == 0 {
-		c.Fatal("nothing was written, so nothing would be proved")
-	}
+	c.checkVoters(hosts...)
 	for _, host := range hosts {
-		if got := c.memberNames(host); !slices.Equal(got, hosts) {
-			c.Fatalf("%s has the members %q, want %q", host, got, hosts)
-		}
-		found, err := c.client(host).Get(c.Context(), keyPrefix, clientv3.WithPrefix())
-		c.must(err)
-		served := map[string]write{}
-		for _, kv := range found.Kvs {
-			served[string(kv.Key)] = write{string(kv.Value), kv.ModRevision}
-		}
-		for key, want := range c.acknowledged {
-			if served[key] != want {
-				c.Fatalf("%s has %s as %v, want %v", host, key, served[key], want)
-			}
-		}
 		c.kubectl(host, "annotate", "--overwrite", "namespace", "openshift-etcd", "probe="+host)
 	}
 }

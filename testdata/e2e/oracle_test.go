@@ -95,7 +95,7 @@ func (c *cluster) checkKeys(host string, flags ...string) {
 	for _, kv := range decode[struct{ Kvs []pair }](c, c.etcdctl(host, append([]string{"get", "", "--prefix"}, flags...)...)).Kvs {
 		key := string(kv.Key)
 		served[key] = write{string(kv.Value), kv.Revision}
-		if !strings.HasPrefix(key, keyPrefix) && !strings.HasPrefix(key, "/registry/") && key != "compact_rev_key" {
+		if !strings.HasPrefix(key, keyPrefix) && !strings.HasPrefix(key, "/registry/") && !strings.HasPrefix(key, "/kubernetes.io/") && key != "compact_rev_key" {
 			c.Errorf("%s has the stray key %q", host, key)
 		}
 	}

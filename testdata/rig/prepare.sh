@@ -9,7 +9,7 @@ prepare() {
   exec 9>"$CACHE/.lock"; flock 9
   rm -rf "$CACHE/tmp"; mkdir "$CACHE/tmp"
   "$SOURCE/packages" mmdebstrap iproute2 openssh-client openssl e2fsprogs gcc libc6-dev
-  each eval fetch_kubernetes fetch_debian build_etcd
+  each eval "fetch_kubernetes; fetch_seaweedfs" fetch_debian build_etcd
   build_images
   build_stand_in
   [[ -f $CACHE/rootfs/.ready ]] || configure_root_file_system
@@ -22,6 +22,12 @@ fetch_kubernetes() {
   command -v micromamba >/dev/null || die "micromamba is needed to fetch Kubernetes from conda-forge: install it and try again"
   rm -rf "$CACHE/k8s" "$CACHE/rootfs/.ready"
   micromamba create -y -q -p "$CACHE/k8s" --override-channels -c conda-forge kubernetes-{server,node,client}=$K8S
+}
+
+fetch_seaweedfs() {
+  compgen -G "$CACHE/seaweedfs/conda-meta/seaweedfs-*.json" >/dev/null && return
+  rm -rf "$CACHE/seaweedfs"
+  micromamba create -y -q -p "$CACHE/seaweedfs" --override-channels -c conda-forge seaweedfs=4.18
 }
 
 fetch_debian() {

@@ -165,6 +165,9 @@ func (a *applier) afterFailure(ctx context.Context, step *journal.Step, failure 
 		a.run.LeaveOut(step.Member, "its join failed at "+failure.Error())
 	case step.Action == journal.Snapshot:
 		a.run.Warn(fmt.Sprintf("No snapshot file was written, but the old data is kept whole. The cause: %v", failure))
+	case step.Action == journal.Override:
+		// The joins matter more, and do not need it.
+		a.run.Warn(fmt.Sprintf("OpenShift's non-HA override was not set. The cause: %v", failure))
 	case step.Action == journal.GuardDown:
 		// More members matter more than the guard, and verify will fail if the API server stays down.
 		a.run.Warn(fmt.Sprintf("The quorum guard was not scaled down. The cause: %v", failure))

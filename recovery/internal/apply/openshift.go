@@ -20,29 +20,21 @@ import (
 // fewestToSpareOne is the size of the smallest cluster that can lose a member.
 const fewestToSpareOne = 3
 
-// override lets the operator replace manifests while there is one member. The joins matter more, and do not need it.
+// override lets the operator replace manifests while there is one member.
 func (a *applier) override(ctx context.Context, _ journal.Step) error {
 	state := a.run.OpenShift
-	var err error
 	if !state.Noted {
-		err = a.awaitKube(ctx, a.apiServers()[0], "the API server", func(ctx context.Context, kube *clients.Kube) (err error) {
+		err := a.awaitKube(ctx, a.apiServers()[0], "the API server", func(ctx context.Context, kube *clients.Kube) (err error) {
 			state.Earlier, err = openshift.Override(ctx, kube)
 			state.Noted = err == nil
 			return err
 		})
 		// A resumed run must not take the value that we are about to set for the original.
-		if err := a.save(ctx); err != nil {
+		if err = cmp.Or(err, a.save(ctx)); err != nil {
 			return err
 		}
 	}
-	if err == nil {
-		err = a.setOverride(ctx, json.RawMessage("true"))
-	}
-	if err != nil && ctx.Err() == nil {
-		a.run.Warn(fmt.Sprintf("OpenShift's non-HA override could not be set. The cause: %v", err))
-		return nil
-	}
-	return err
+	return a.setOverride(ctx, json.RawMessage("true"))
 }
 
 func (a *applier) setOverride(ctx context.Context, value json.RawMessage) error {

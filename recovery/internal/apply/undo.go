@@ -60,6 +60,9 @@ func (a *applier) weigh(ctx context.Context, _ journal.Step) error {
 	a.run.State = journal.Undoing
 	if a.run.MayHaveBegun(journal.StartMember) {
 		a.run.Warn("Revisions have gone back. The control plane on these hosts was restarted; restart every other client that watches etcd or Kubernetes.")
+		if a.run.OpenShift != nil {
+			a.run.Warn("Manifests that OpenShift's operator has written since the run are kept. Once the cluster has its quorum, force a redeployment.")
+		}
 	}
 	return nil
 }

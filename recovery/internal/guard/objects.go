@@ -12,6 +12,7 @@ import (
 	"text/template"
 
 	"github.com/requorum/requorum/recovery/internal/clients"
+	"github.com/requorum/requorum/recovery/internal/openshift"
 	"k8s.io/apimachinery/pkg/util/yaml"
 )
 
@@ -99,7 +100,7 @@ func List(ctx context.Context, kube *clients.Kube) (found []Deployed, _ error) {
 
 // OnOpenShift looks for etcd's operator or, as the first releases had none, for the namespace of their guard.
 func OnOpenShift(ctx context.Context, kube *clients.Kube) (bool, error) {
-	for _, sign := range []clients.Ref{operatorConfig, {Version: "v1", Resource: "namespaces", Name: "openshift-machine-config-operator"}} {
+	for _, sign := range []clients.Ref{openshift.OperatorConfig, {Version: "v1", Resource: "namespaces", Name: "openshift-machine-config-operator"}} {
 		if _, err := clients.Get[struct{}](ctx, kube, sign); !errors.Is(err, clients.ErrNotFound) {
 			return err == nil, err
 		}

@@ -11,7 +11,8 @@ import (
 // OverrideKey lets the operator roll out manifests while the cluster could not lose a member.
 const OverrideKey = "useUnsupportedUnsafeNonHANonProductionUnstableEtcd"
 
-var operatorConfig = clients.Ref{Group: "operator.openshift.io", Version: "v1", Resource: "etcds", Name: "cluster"}
+// OperatorConfig is the Etcd resource.
+var OperatorConfig = clients.Ref{Group: "operator.openshift.io", Version: "v1", Resource: "etcds", Name: "cluster"}
 
 type spec struct {
 	ManagementState string                     `json:"managementState,omitempty"`
@@ -26,7 +27,7 @@ type resource struct {
 
 // Override returns the override's value as it is written, or nil when it is not there.
 func Override(ctx context.Context, kube *clients.Kube) (json.RawMessage, error) {
-	found, err := clients.Get[resource](ctx, kube, operatorConfig)
+	found, err := clients.Get[resource](ctx, kube, OperatorConfig)
 	return found.Spec.Overrides[OverrideKey], err
 }
 
@@ -35,5 +36,5 @@ func SetOverride(ctx context.Context, kube *clients.Kube, value json.RawMessage)
 	if len(value) == 0 {
 		value = json.RawMessage("null")
 	}
-	return clients.Merge(ctx, kube, operatorConfig, resource{Spec: spec{Overrides: map[string]json.RawMessage{OverrideKey: value}}})
+	return clients.Merge(ctx, kube, OperatorConfig, resource{Spec: spec{Overrides: map[string]json.RawMessage{OverrideKey: value}}})
 }

@@ -35,12 +35,12 @@ type Rollout struct {
 
 // Redeploy asks for a new revision of etcd's pod. Asking again with the same reason changes nothing.
 func Redeploy(ctx context.Context, kube *clients.Kube, reason string) error {
-	return clients.Merge(ctx, kube, operatorConfig, resource{Spec: spec{Reason: reason}})
+	return clients.Merge(ctx, kube, OperatorConfig, resource{Spec: spec{Reason: reason}})
 }
 
 // Observe looks for the reason in the revision itself, because a change of members makes revisions too.
 func Observe(ctx context.Context, kube *clients.Kube) (Rollout, error) {
-	found, err := clients.Get[resource](ctx, kube, operatorConfig)
+	found, err := clients.Get[resource](ctx, kube, OperatorConfig)
 	if err != nil {
 		return Rollout{}, err
 	}

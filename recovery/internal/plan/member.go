@@ -87,6 +87,9 @@ func Member(c *facts.Cluster, change Change) (*Plan, error) {
 		p.checkCredentials()
 	}
 	p.requireConsent()
+	if p.Joiner != nil && p.Run.Hosts[0].Missing() && len(p.Problems) > 0 {
+		p.Run = nil // steps without their joiner would only puzzle
+	}
 	return p.Plan, nil
 }
 
