@@ -18,8 +18,8 @@ import (
 // DefaultMaxBytes is how large a backup may be once it is unpacked, unless Options says otherwise.
 const DefaultMaxBytes = archive.DefaultMaxBytes
 
-// ErrNoBackup is wrapped, beside snapshot.ErrBadBackup, when a store holds no backup.
-var ErrNoBackup = errors.New("no backup")
+// errNoBackup is wrapped, beside snapshot.ErrBadBackup, when a store holds no backup.
+var errNoBackup = errors.New("no backup")
 
 // Options says how to get at backups. The zero value reads unencrypted ones.
 type Options struct {

@@ -19,7 +19,7 @@ func (p *place) decide(ctx context.Context, fates []*Fate, policy Policy, knownG
 	if apply(policy, fates); !slices.ContainsFunc(fates, doomed) {
 		return nil
 	}
-	good, err := p.newestGood(ctx, fates, knownGood)
+	good, revision, err := p.newestGood(ctx, fates, knownGood)
 	if err != nil {
 		return err
 	}
@@ -33,19 +33,39 @@ func (p *place) decide(ctx context.Context, fates []*Fate, policy Policy, knownG
 		}
 	}
 	apply(policy, counted)
+	// An old backup that was copied in has a new time.
+	mayBeOld := !recognize.Dated(fates[good].object.Name)
 	for _, fate := range counted {
 		if fate.Keep {
 			continue
 		}
 		format, err := p.glance(ctx, fate.object)
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		switch {
+		case errors.Is(err, fs.ErrNotExist):
+		case err != nil:
 			return blame(err)
+		case format == nil && recognize.Own(fate.object.Name) != nil:
+			fate.Reason = "it has a backup's name, but not its content"
+		case mayBeOld:
+			if fate.Reason, err = p.mayBeLater(ctx, fate.Entry, revision); err != nil {
+				return err
+			}
 		}
-		if err == nil && format == nil && recognize.Own(fate.object.Name) != nil {
-			fate.Keep, fate.Reason = true, "it has a backup's name, but not its content"
-		}
+		fate.Keep = fate.Reason != ""
 	}
 	return nil
+}
+
+// mayBeLater says why a backup may hold later data than the newest good one, which has this revision.
+func (p *place) mayBeLater(ctx context.Context, entry Entry, revision int64) (string, error) {
+	summary, err := p.check(ctx, &entry)
+	switch {
+	case isBadContent(err):
+		return "the newest has no time in its name, and this one cannot be compared with it: " + err.Error(), nil
+	case err == nil && summary.Revision > revision:
+		return "it has a later revision than the newest, which has no time in its name", nil
+	}
+	return "", err
 }
 
 func apply(policy Policy, fates []*Fate) {
@@ -59,26 +79,30 @@ func apply(policy Policy, fates []*Fate) {
 }
 
 // newestGood keeps all that it passes: one that cannot be opened here may be the best there is.
-func (p *place) newestGood(ctx context.Context, fates []*Fate, knownGood string) (int, error) {
+// The revision is 0 for knownGood, which is not read.
+func (p *place) newestGood(ctx context.Context, fates []*Fate, knownGood string) (index int, revision int64, _ error) {
 	for i, fate := range fates {
 		fate.Keep = true
 		switch {
 		case fate.Name == knownGood:
-			return i, nil
+			return i, 0, nil
 		case knownGood != "":
 			fate.Reason = "it is dated after the one just saved"
 		case time.Until(fate.Taken) > clockSlack:
 			fate.Reason = "it is dated in the future"
 		default:
 			entry := fate.Entry
-			_, err := p.check(ctx, &entry)
-			if !isBadContent(err) {
-				return i, err
+			switch summary, err := p.check(ctx, &entry); {
+			case isBadContent(err):
+				fate.Reason = "it is not verified: " + err.Error()
+			case err == nil && summary.Keys == 0:
+				fate.Reason = "it holds no keys, so it does not count as good"
+			default:
+				return i, summary.Revision, err
 			}
-			fate.Reason = "it is not verified: " + err.Error()
 		}
 	}
-	return 0, ErrNoGoodBackup
+	return 0, 0, ErrNoGoodBackup
 }
 
 // doubtAbout says why a file that another tool named may be more, or less, than a backup.

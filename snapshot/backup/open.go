@@ -25,7 +25,7 @@ func (p *place) choose(ctx context.Context) (Entry, error) {
 			return entry, err
 		}
 	}
-	return Entry{}, bad.Errorf("%s holds %w; its subdirectories are not searched", p.store.Locate(""), ErrNoBackup)
+	return Entry{}, bad.Errorf("%s holds %w; its subdirectories are not searched", p.store.Locate(""), errNoBackup)
 }
 
 func (p *place) open(ctx context.Context, entry Entry) (_ *Backup, err error) {

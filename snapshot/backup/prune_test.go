@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"errors"
+	"io"
 	"os"
 	"path/filepath"
 	"testing"
@@ -14,6 +15,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/requorum/requorum/snapshot/backup"
+	"github.com/requorum/requorum/testdata/etcdtest"
 )
 
 func gzipped(content []byte) []byte {
@@ -141,4 +143,29 @@ func TestPruneStopsIfWhatItKeepsHasGone(t *testing.T) {
 		t.Error("no error")
 	}
 	checkHolds(t, dir, ownName(2, ".db"))
+}
+
+// emptyAndOld returns snapshots of one etcd: before any write, and at a revision below sample's.
+func emptyAndOld(t *testing.T) (empty, old []byte) {
+	client := etcdtest.NewCluster(t, "3.6", 1)[0].Client()
+	take := func() []byte {
+		stream := must(client.Snapshot(t.Context()))
+		defer stream.Close()
+		return must(io.ReadAll(stream))
+	}
+	empty = take()
+	must(client.Put(t.Context(), "/key", "old"))
+	return empty, take()
+}
+
+func TestPruneIsNotMisledByANewFileWithWorseData(t *testing.T) {
+	empty, old := emptyAndOld(t)
+	for name, newest := range map[string][]byte{"copied-in.db": old, ownName(0, ".db"): empty} {
+		dir := t.TempDir()
+		place(t, dir, name, 0, newest)
+		place(t, dir, ownName(1, ".db"), 1, sample(t))
+		place(t, dir, ownName(2, ".db"), 2, old)
+		must(backup.Prune(t.Context(), dir, keepLast(1), backup.Options{}))
+		checkHolds(t, dir, name, ownName(1, ".db"))
+	}
 }

@@ -31,7 +31,7 @@ func Verify(ctx context.Context, name string, maxAge time.Duration, options Opti
 		return v, err
 	}
 	entry, err := at.choose(ctx)
-	if errors.Is(err, ErrNoBackup) {
+	if errors.Is(err, errNoBackup) {
 		return Verification{Problem: err.Error()}, nil
 	} else if err != nil {
 		return v, err

@@ -74,6 +74,9 @@ func Unfinished(name string) bool {
 	return strings.HasPrefix(name, ".") || strings.HasSuffix(name, ".part") || strings.HasSuffix(name, ".tmp")
 }
 
+// Dated reports whether a name holds a time.
+func Dated(name string) bool { return !Taken(name, time.Time{}).IsZero() }
+
 // Taken prefers the time in a name to that of the last change, which a copy resets.
 func Taken(name string, modified time.Time) time.Time {
 	for pattern, layout := range map[*regexp.Regexp]string{ownName: ownLayout, openShiftName: "2006-01-02_150405", rkeName: time.RFC3339} {

@@ -64,11 +64,11 @@ func NewS3(ctx context.Context, name string, options S3Options) (*S3, error) {
 	if err != nil {
 		return nil, misconfiguredf("the S3 endpoint %s: %w", endpoint, err)
 	}
-	return (&S3{client: client, bucket: bucket}).Under(prefix), nil
+	return (&S3{client: client, bucket: bucket}).under(prefix), nil
 }
 
-// Under returns the store at another prefix of the same bucket.
-func (s *S3) Under(prefix string) *S3 {
+// under returns the store at another prefix of the same bucket.
+func (s *S3) under(prefix string) *S3 {
 	if prefix != "" && !strings.HasSuffix(prefix, "/") {
 		prefix += "/"
 	}
@@ -79,7 +79,7 @@ func (s *S3) Under(prefix string) *S3 {
 func (s *S3) Parent() (*S3, string) {
 	key := strings.TrimSuffix(s.prefix, "/")
 	cut := strings.LastIndex(key, "/") + 1
-	return s.Under(key[:cut]), key[cut:]
+	return s.under(key[:cut]), key[cut:]
 }
 
 func parseEndpoint(text string) (*url.URL, error) {
