@@ -111,9 +111,12 @@ func describeRollback(since snapshot.Difference) string {
 	fates := map[snapshot.Change]string{snapshot.Added: "lost", snapshot.Changed: "goes back", snapshot.Deleted: "returns"}
 	// What Kubernetes writes by itself all the time must not crowd out what people made.
 	rank := func(key snapshot.KeyDifference) int {
-		order := slices.Index([]snapshot.Change{snapshot.Added, snapshot.Changed, snapshot.Deleted}, key.Change)
-		if resource, _, _ := strings.Cut(key.Resource, "."); slices.Contains([]string{"events", "leases", "masterleases"}, resource) {
-			order += len(fates)
+		order := slices.Index([]snapshot.Change{snapshot.Added, snapshot.Deleted, snapshot.Changed}, key.Change)
+		switch resource, _, _ := strings.Cut(key.Resource, "."); resource {
+		case "events", "leases", "masterleases":
+			return order + 2*len(fates)
+		case "":
+			return order + len(fates)
 		}
 		return order
 	}

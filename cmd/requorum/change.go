@@ -80,7 +80,7 @@ func (p *program) conclude(c *cli.Context, report recovery.Report, err error) (n
 // showHowToAdd gives a command for each missing host, and returns the first that is for this machine.
 func (p *program) showHowToAdd(c *cli.Context, report recovery.Report) (next []string) {
 	for _, missing := range report.Missing {
-		command, host := commandFor(c, "guard", "scale"), missing.Name
+		host := missing.Name
 		for _, m := range report.Before.Members {
 			if m.Name == missing.Name && m.Host != "" {
 				host = m.Host
@@ -88,12 +88,13 @@ func (p *program) showHowToAdd(c *cli.Context, report recovery.Report) (next []s
 		}
 		if missing.JoinCommand != nil {
 			p.out.Text("Within two hours, run this on " + host + ":")
-			p.out.Command(missing.JoinCommand)
+			p.out.Unbroken(missing.JoinCommand)
 			p.out.Text("Then, if the cluster has a quorum guard:")
-		} else {
-			command = append(commandFor(c, "member", "add", host), givenAgain(c, "ca-cert", "ca-key")...)
-			p.out.Text("To add " + missing.Name + ", once it or a blank replacement can be reached:")
+			p.out.Command(commandFor(c, "guard", "scale"))
+			continue
 		}
+		command := append(commandFor(c, "member", "add", host), givenAgain(c, "ca-cert", "ca-key")...)
+		p.out.Text("To add " + missing.Name + ", once it or a blank replacement can be reached:")
 		if p.out.Command(command); next == nil {
 			next = command
 		}

@@ -89,6 +89,11 @@ func (p *Page) Command(words []string) {
 	fmt.Fprintln(p.out, p.paint(line, Action, false))
 }
 
+// Unbroken writes a command on one line, for one that is carried to another machine.
+func (p *Page) Unbroken(words []string) {
+	fmt.Fprintln(p.out, p.paint("  "+escape(CommandLine(words)), Action, false))
+}
+
 // CommandLine joins words as a shell would read them back.
 func CommandLine(words []string) string {
 	quoted := make([]string, len(words))
