@@ -15,8 +15,7 @@ builds:
       main: ./cmd/requorum
       env: [CGO_ENABLED=0]
       flags: ['-trimpath={{ eq .Env.DIST_PLATFORMS "all" }}']
-      ldflags: [-s -w]
-      mod_timestamp: "{{ .CommitTimestamp }}"
+      ldflags: ["-s -w -X main.commit={{ .Env.COMMIT }}"]
       hooks:
         # A host of another platform gets the build that lies beside the program under this name.
         post: sh -ec '[ {{ .Os }} != linux ] || { mkdir -p bin/agents; cp "{{ .Path }}" bin/agents/requorum-linux-{{ .Arch }}; }'
@@ -55,7 +54,7 @@ checksum:
   name_template: checksums.txt
 
 snapshot:
-  version_template: "0.0.0-{{ .ShortCommit }}"
+  version_template: "0.0.0-{{ slice .Env.COMMIT 0 7 }}"
 
 changelog:
   disable: true

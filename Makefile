@@ -26,7 +26,7 @@ build:
 	go build -ldflags='-s -w' -o bin/requorum ./cmd/requorum
 
 dist: build releaser
-	$(GORELEASER) release --snapshot --clean
+	COMMIT=$$(git rev-parse HEAD) $(GORELEASER) release --snapshot --clean
 
 releaser: $(GORELEASER)
 

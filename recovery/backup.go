@@ -102,7 +102,7 @@ func (s *saving) run(ctx context.Context) (err error) {
 }
 
 func (s *saving) prune(ctx context.Context) error {
-	if len(s.doubts) > 0 {
+	if len(s.doubts) > 0 || s.report.FromDisk {
 		s.report.Warnings = append(s.report.Warnings, "Nothing was pruned, as older backups may be better than this one.")
 		return nil
 	}

@@ -55,12 +55,12 @@ func (r *restoring) examine(ctx context.Context, target Target, progress func(do
 	if r.file, err = r.SnapshotFile(ctx); err != nil {
 		return err
 	}
-	source := snapshot.Source{File: r.file, Progress: progress}
+	source := snapshot.Source{File: r.file, Label: r.Name, Progress: progress}
 	summary, err := snapshot.Inspect(ctx, source)
 	if err != nil {
 		return err
 	}
-	r.facts = facts.Backup{Backup: journal.Backup{Name: r.Name, Taken: r.Taken, Revision: summary.Revision, Keys: summary.Keys}, NeededKeys: summary.EncryptionKeys}
+	r.facts = facts.Backup{Backup: journal.Backup{Name: r.Name, Taken: r.Taken, Revision: summary.Revision, Keys: summary.Keys}, NeededKeys: summary.EncryptionKeys, Warnings: summary.Warnings}
 	if r.facts.Disk, err = snapshot.ExamineFile(ctx, r.file); err != nil {
 		return err
 	}

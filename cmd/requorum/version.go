@@ -9,6 +9,9 @@ import (
 	"github.com/urfave/cli/v2"
 )
 
+// commit is set by "make dist", for checkouts in which Go finds none.
+var commit string
+
 var pseudoVersion = regexp.MustCompile(`\d{14}-([0-9a-f]{12})$`)
 
 type versionDocument struct {
@@ -38,7 +41,7 @@ func (p *program) versionCommand() *cli.Command {
 }
 
 func readVersion() versionDocument {
-	v := versionDocument{Version: "(devel)", OldestEtcd: "3.4", NewestEtcd: "3.7"}
+	v := versionDocument{Version: "(devel)", Commit: commit, OldestEtcd: "3.4", NewestEtcd: "3.7"}
 	if info, ok := debug.ReadBuildInfo(); ok {
 		v.Version = cmp.Or(info.Main.Version, v.Version)
 		// "go install" records no revision, but an untagged version ends in one.

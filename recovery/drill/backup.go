@@ -51,7 +51,7 @@ func (d *drill) restore(ctx context.Context) error {
 		}
 		d.original = &original{leased: map[string]bool{}}
 		if file, err = opened.SnapshotFile(ctx); err == nil {
-			d.original.keys, err = snapshot.List(ctx, snapshot.Source{File: file, Progress: options.Progress})
+			d.original.keys, err = snapshot.List(ctx, snapshot.Source{File: file, Label: opened.Name, Progress: options.Progress})
 		}
 		return err
 	})

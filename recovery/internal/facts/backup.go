@@ -10,6 +10,7 @@ type Backup struct {
 	journal.Backup
 	Disk       snapshot.Disk
 	NeededKeys []string
+	Warnings   []string
 	// LoginProblem says why --user does not fit its data.
 	LoginProblem string
 	// Differences describes, for the best member of each history, what restoring would undo. It is empty where nothing differs.

@@ -26,6 +26,7 @@ func (p *Plan) restoreBackup() error {
 	if uid := p.Run.KubernetesUID; uid != "" && uid != backup.Disk.KubernetesUID && !p.Main.newlyFounded {
 		p.warn("The backup is not of the Kubernetes cluster that these hosts run. Its nodes, tokens and certificates will not fit.")
 	}
+	p.Run.Warn(backup.Warnings...)
 	p.Run.Backup, p.Run.KubernetesUID = &backup.Backup, backup.Disk.KubernetesUID
 	p.Run.HighestRevision = max(p.Run.HighestRevision, p.clockFloor())
 	// Without a membership to go by, every host that was found is meant.

@@ -22,8 +22,6 @@ func Sniff(head []byte) (Kind, bool) {
 	}
 	_, database := boltfile.ClaimedSize(head)
 	switch {
-	case database:
-		return Snapshot, true
 	case at(0, "\x1f\x8b\x08"):
 		return Gzip, true
 	// The second is a skippable frame, with which pzstd starts.
@@ -33,6 +31,9 @@ func Sniff(head []byte) (Kind, bool) {
 		return Zip, true
 	case at(0, "age-encryption.org/"), armorStart(head) >= 0:
 		return Age, true
+	// After the others: zstd may store the start of a database as it is, and at the very same offset.
+	case database:
+		return Snapshot, true
 	case at(257, "ustar"):
 		return Tar, true
 	}
