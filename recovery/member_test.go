@@ -58,7 +58,7 @@ func TestOldMembersAreSetAsideAndRejoined(t *testing.T) {
 	b.powerOff("m2", "m3")
 	b.run(add("m2"), recovery.OutcomeRefused, "requorum recover")
 	b.run(recoverWith(recovery.RecoverOptions{Consent: recovery.Consent{Dead: []string{"m2", "m3"}}}), recovery.OutcomeDegraded)
-	b.run(add("m2"), recovery.OutcomeRefused, "switched off")
+	b.run(add("m2"), recovery.OutcomeRefused, "m2 cannot be worked on")
 
 	for _, name := range []string{"m2", "m3"} {
 		b.setFault(nil, name)
@@ -116,7 +116,7 @@ func TestFailedJoinLeavesNoLearner(t *testing.T) {
 	b.alone()
 	b.setUnstartable("m2", true)
 	b.target.Timeout = 8 * time.Second
-	b.run(add("m2"), recovery.OutcomeFailed, "no-such-flag")
+	b.run(add("m2"), recovery.OutcomeFailed, "The last lines from etcd on m2")
 	b.checkServes("m1")
 	b.setUnstartable("m2", false)
 	b.target.Timeout = 0

@@ -104,7 +104,7 @@ func TestWaysOnRepeatTheChoicesButNoPassword(t *testing.T) {
 	report := fullReport("cp1", recovery.OutcomeFailed)
 	text, _ := render(t, report, errors.New("broke"), "--user", "root:hunter2", "--dead", "cp2", "--dead=cp3", "--survivor", "it's", "--accept-data-loss", "--timeout=10m")
 	target := " --host " + closedPort + " --user root"
-	for _, want := range []string{" recover" + target + ` --dead cp2,cp3 --survivor 'it'\''s' --timeout 10m0s --accept-data-loss To go back:`, " undo" + target} {
+	for _, want := range []string{" recover" + target + ` --dead cp2 --dead cp3 --accept-data-loss --survivor 'it'\''s' --timeout 10m0s To go back:`, " undo" + target} {
 		if !strings.Contains(text, want) {
 			t.Errorf("no %q in %s", want, text)
 		}
