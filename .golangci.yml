@@ -2,7 +2,7 @@ version: "2"
 
 run:
   tests: true
-  build-tags: [e2e, soak]
+  build-tags: [e2e, soak, install]
   allow-parallel-runners: true
 
 linters:

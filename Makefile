@@ -14,13 +14,15 @@ RIG := testdata/rig/rig
 # "./..." leaves testdata out.
 ALL_CODE := ./... ./testdata/e2e ./testdata/etcdtest ./testdata/s3test ./testdata/openshift
 
-# RUN picks tests of testdata/e2e by name.
+# RUN picks tests of testdata/e2e by name, and SKIP leaves some out.
 RUN ?= .
+SKIP ?=
+TAGS := e2e
 ROOT_TEST := REQUORUM_ETCD_3_4=$(RIG_HOME)/cache/etcd/3.4 go test -count=1 -p 1
 # An interrupted test cannot take its own rig down.
-RIG_TEST := trap '$(RIG) purge e2e-' EXIT; trap 'exit 1' INT TERM; $(ROOT_TEST) -v -run '$(RUN)' ./testdata/e2e
+RIG_TEST := trap '$(RIG) purge e2e-' EXIT; trap 'exit 1' INT TERM; $(ROOT_TEST) -v -run '$(RUN)' -skip '$(SKIP)' ./testdata/e2e
 
-.PHONY: build dist reference releaser test vet lint linter rig e2e e2e-rig soak
+.PHONY: build dist reference releaser test vet lint linter rig e2e e2e-rig e2e-packages e2e-install soak
 
 build:
 	go build -ldflags='-s -w' -o bin/requorum ./cmd/requorum
@@ -40,7 +42,7 @@ test:
 	go test ./...
 
 vet:
-	go vet -tags e2e,soak $(ALL_CODE)
+	go vet -tags e2e,soak,install $(ALL_CODE)
 
 lint: linter
 	$(LINTER) run $(ALL_CODE)
@@ -59,12 +61,17 @@ rig:
 	mkdir -p /run/sshd
 	$(RIG) prepare
 
-e2e: e2e-rig
+e2e: e2e-rig e2e-packages
+
+e2e-packages: rig
 	$(ROOT_TEST) -tags e2e -timeout 20m -run '^TestE2E' ./...
 
-e2e-rig: build rig
+e2e-install:
 	$(MAKE) dist DIST_PLATFORMS=linux-amd64
-	$(RIG_TEST) -tags e2e -timeout 45m
+	$(MAKE) e2e-rig RUN=TestInstalls TAGS=e2e,install
+
+e2e-rig: build rig
+	$(RIG_TEST) -tags $(TAGS) -timeout 60m
 
 soak: build rig
 	$(RIG_TEST) -tags soak -timeout 3h

@@ -25,10 +25,9 @@ func addWith(host string, options recovery.MemberOptions) command {
 
 func add(host string) command { return addWith(host, recovery.MemberOptions{}) }
 
-func replaceWith(member, host string, consent recovery.Consent) command {
-	consent.Confirm = agree
+func replaceWith(member, host string) command {
 	return func(ctx context.Context, target recovery.Target) (recovery.Report, error) {
-		return recovery.ReplaceMember(ctx, target, member, host, recovery.MemberOptions{Consent: consent})
+		return recovery.ReplaceMember(ctx, target, member, host, recovery.MemberOptions{Consent: recovery.Consent{Confirm: agree}})
 	}
 }
 
@@ -89,7 +88,7 @@ func TestRemoveAndReplace(t *testing.T) {
 	b.run(remove("m9"), recovery.OutcomeRefused, "names no member")
 
 	// m1 is also the host that was named.
-	report := b.run(replaceWith("m1", "m4", recovery.Consent{}), recovery.OutcomeDone)
+	report := b.run(replaceWith("m1", "m4"), recovery.OutcomeDone)
 	if got := stepIDs(report); got != "fence set-aside admit:m4 start:m4 promote:m4 remove:m1 retire verify" {
 		t.Errorf("a member that serves must stay until its successor votes: %s", got)
 	}
@@ -112,26 +111,26 @@ func TestBrokenMembersGoFirst(t *testing.T) {
 }
 
 func TestFailedJoinLeavesNoLearner(t *testing.T) {
-	b := newBed(t, "3.6", 2)
+	b := newBed(t, "3.6", 3)
 	b.alone()
-	b.setUnstartable("m2", true)
+	b.setUnstartable("m3", true)
 	b.target.Timeout = 8 * time.Second
-	b.run(add("m2"), recovery.OutcomeFailed, "The last lines from etcd on m2")
+	b.run(add("m3"), recovery.OutcomeFailed, "The last lines from etcd on m3")
 	b.checkServes("m1")
-	b.setUnstartable("m2", false)
+	b.setUnstartable("m3", false)
 	b.target.Timeout = 0
-	b.run(add("m2"), recovery.OutcomeDone)
-	b.checkServes("m1", "m2")
+	b.run(add("m3"), recovery.OutcomeDone)
+	b.checkServes("m1", "m3")
 }
 
 func TestKilledChangeResumes(t *testing.T) {
 	for _, p := range []point{after("remove:m2"), after("set-aside"), after("admit:m2"), after("start:m2"), after("promote:m2")} {
 		t.Run(p.String(), func(t *testing.T) {
 			b := newBed(t, "3.6", 3)
-			b.kill(replaceWith("m2", "", recovery.Consent{}), p)
+			b.kill(replaceWith("m2", ""), p)
 			b.write("m1", 3)
 			b.elsewhere()
-			report := b.run(replaceWith("m2", "", recovery.Consent{}), recovery.OutcomeDone)
+			report := b.run(replaceWith("m2", ""), recovery.OutcomeDone)
 			if admitted := strings.HasSuffix(p.step, ":m2") && p.step != "remove:m2"; report.Resumed != admitted {
 				t.Errorf("resumed: %v", report.Resumed)
 			}
@@ -223,7 +222,7 @@ func TestRecoverAddsAHost(t *testing.T) {
 func TestSoleMemberMovesToAnotherHost(t *testing.T) {
 	b := newBed(t, "3.7", 2)
 	b.alone()
-	b.run(replaceWith("m1", "m2", recovery.Consent{}), recovery.OutcomeDone)
+	b.run(replaceWith("m1", "m2"), recovery.OutcomeDone)
 	b.checkServes("m2")
 }
 
@@ -231,7 +230,7 @@ func TestReplacementOfADeadHostResumesOnceThatIsForgotten(t *testing.T) {
 	b := newBed(t, "3.6", 4)
 	b.run(remove("m4"), recovery.OutcomeDone)
 	b.powerOff("m2")
-	replace := replaceWith("m2", "m4", recovery.Consent{})
+	replace := replaceWith("m2", "m4")
 	b.kill(replace, after("promote:m4"))
 	if report := b.run(replace, recovery.OutcomeDone); !report.Resumed {
 		t.Error("the run was not resumed")
@@ -242,7 +241,7 @@ func TestReplacementOfADeadHostResumesOnceThatIsForgotten(t *testing.T) {
 func TestMemberUnderAnotherLoginIsReplacedInPlace(t *testing.T) {
 	b := newBed(t, "3.6", 3)
 	b.setFault(errors.New("permission denied"), "m2")
-	if got := stepIDs(b.run(replaceWith("m2", "admin@m2", recovery.Consent{}), recovery.OutcomeDone)); !strings.Contains(got, "promote:m2") {
+	if got := stepIDs(b.run(replaceWith("m2", "admin@m2"), recovery.OutcomeDone)); !strings.Contains(got, "promote:m2") {
 		t.Errorf("the steps were %s", got)
 	}
 	b.checkServes("m1", "m2", "m3")

@@ -22,10 +22,10 @@ func TestReplaceHostsOnSystemd(t *testing.T) {
 		c.loseHosts("cp2", "cp3")
 		c.blank("cp2", "cp3")
 		files := c.list(listConfiguration, "cp2")
-		c.member("add", "cp2").refused("--ca-key")
+		c.addMember("cp2").refused("--ca-key")
 		files.checkUnchanged()
 		for _, host := range []string{"cp2", "cp3"} {
-			c.member("add", host, c.authority()...).ends(exitOK, "done")
+			c.addMember(host, c.authority()...).ends(exitOK, "done")
 		}
 		c.checkWhole()
 		c.checkStatus("cp1", "healthy")
@@ -49,9 +49,9 @@ func TestJoinersTakeTurns(t *testing.T) {
 	lift := c.firewall("cp1", "INPUT -i eth0 -p tcp --dport 2380 -j DROP")
 	turns := c.watchGate("cp1")
 
-	runs := map[string]*run{"cp4": c.startMember("add", "cp4", append(c.authority(), "--address", "cp4")...)}
+	runs := map[string]*run{"cp4": c.startAdding("cp4", append(c.authority(), "--address", "cp4")...)}
 	for _, host := range []string{"cp2", "cp3"} {
-		runs[host] = c.startMember("add", host, c.authority()...)
+		runs[host] = c.startAdding(host, c.authority()...)
 	}
 	var first string
 	c.eventually("a first learner", func() error {
@@ -74,7 +74,7 @@ func TestJoinersTakeTurns(t *testing.T) {
 	if holders := turns(); len(holders) != 3 || len(slices.Compact(slices.Sorted(slices.Values(holders)))) != 3 {
 		t.Errorf("the gate went to %v, want one turn each", holders)
 	}
-	c.member("add", first, c.authority()...).exits(exitOK)
+	c.addMember(first, c.authority()...).exits(exitOK)
 	c.checkWhole()
 }
 
@@ -132,7 +132,7 @@ func TestReplaceHostsOnKubeadm(t *testing.T) {
 	c.chapter("a host that lost its manifest and certificates is rebuilt", func() {
 		c.sh("cp3", "rm -r "+manifests+"etcd.yaml /etc/kubernetes/pki/etcd")
 		c.await("etcd to stop", "on", "cp3", "sh", "-c", "! pidof etcd")
-		c.member("add", "cp3").ends(exitOK, "done")
+		c.addMember("cp3").ends(exitOK, "done")
 		c.checkVoters(c.members...)
 		c.kubectl("cp3", "get", "configmap", "earlier")
 		c.sh("cp3", "test ! -e /etc/kubernetes/pki/etcd/ca.key")
@@ -146,9 +146,10 @@ func TestReplaceHostsOnKubeadm(t *testing.T) {
 		c.checkGuard("cp1", "1")
 		c.blank("cp2", "cp3")
 		for _, host := range []string{"cp2", "cp3"} {
-			r := c.member("add", host)
+			r := c.addMember(host)
 			r.ends(exitDegraded, "degraded")
-			command := strings.Join(decode[struct{ Missing []struct{ JoinCommand []string } }](c, r.stdout.String()).Missing[0].JoinCommand, " ")
+			type missing struct{ JoinCommand []string }
+			command := strings.Join(decode[struct{ Missing []missing }](c, r.stdout.String()).Missing[0].JoinCommand, " ")
 			r.mentions(command)
 			c.rig("bastion", "ssh", host, command, "--ignore-preflight-errors=all")
 		}

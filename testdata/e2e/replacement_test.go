@@ -4,15 +4,15 @@ package e2e
 
 import "strings"
 
-// startMember begins "member VERB HOST --host cp1 --yes --json".
-func (c *cluster) startMember(verb, host string, flags ...string) *run {
+// startAdding begins "member add HOST --host cp1 --yes --json".
+func (c *cluster) startAdding(host string, flags ...string) *run {
 	c.Helper()
-	return c.start(append([]string{"member", verb, host, "--host", "cp1", "--yes", "--json"}, flags...)...)
+	return c.start(append([]string{"member", "add", host, "--host", "cp1", "--yes", "--json"}, flags...)...)
 }
 
-func (c *cluster) member(verb, host string, flags ...string) *run {
+func (c *cluster) addMember(host string, flags ...string) *run {
 	c.Helper()
-	return c.startMember(verb, host, flags...).wait()
+	return c.startAdding(host, flags...).wait()
 }
 
 // authority is the CA of a systemd rig, whose key is on no host.
