@@ -5,7 +5,6 @@ import (
 	"errors"
 
 	"github.com/requorum/requorum/recovery/internal/clients"
-	"github.com/requorum/requorum/recovery/internal/fault"
 	"github.com/requorum/requorum/recovery/internal/guard"
 )
 
@@ -51,10 +50,8 @@ func (o GuardOptions) carryOut(ctx context.Context, site *guardSite, report *Gua
 	if err != nil || change == nil || o.DryRun {
 		return err
 	}
-	if o.Confirm != nil {
-		if err := o.Confirm(*report); err != nil {
-			return fault.Refusal("%w", err)
-		}
+	if err := confirmEdit(o.Confirm, *report); err != nil {
+		return err
 	}
 	applying, cancel := context.WithTimeout(ctx, site.target.patience())
 	defer cancel()

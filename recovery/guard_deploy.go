@@ -29,7 +29,7 @@ type GuardOptions struct {
 	SingleNode bool
 	Replicas   int
 	DryRun     bool
-	// Confirm, if set, is shown the plan, and stops it by returning an error.
+	// Confirm is shown the plan, and returns nil to go on. If it is nil, every plan is refused.
 	Confirm func(GuardReport) error
 }
 
@@ -93,6 +93,9 @@ func GuardInstall(ctx context.Context, target Target, options GuardInstallOption
 		for _, m := range site.configured() {
 			if !m.Etcd().Kubeadm {
 				return nil, fault.Refusal("the etcd on %s is not kubeadm's, and the guard's pods fit no other; use \"guard check\" before maintenance", m.Name)
+			}
+			if m.APIServer() == nil {
+				return nil, fault.Refusal("the etcd on %s is not on a control-plane node, where the guard's pods run; use \"guard check\" before maintenance", m.Name)
 			}
 			if options.CertDir == "" && m.Etcd().Client.CA != "" {
 				settings.CertDir = path.Dir(m.Etcd().Client.CA)

@@ -81,6 +81,9 @@ func TestGuardScaleOnOpenShift(t *testing.T) {
 			want = append(want, fmt.Sprintf(`%s/scale {"spec":{"replicas":%d}}`, guardPath(test.namespace), test.replicas))
 		}
 		etcdtest.Eventually(t, fmt.Sprintf("%+v", test), func(ctx context.Context) error {
+			if test.options.Confirm == nil {
+				test.options.Confirm = func(recovery.GuardReport) error { return nil }
+			}
 			report, err := recovery.GuardScale(ctx, recovery.Target{Endpoints: []string{c[0].ClientURL}, Kubeconfig: kubeconfig}, test.options)
 			if err != nil && strings.HasPrefix(err.Error(), "count the voters") {
 				return err

@@ -97,7 +97,7 @@ func (r *memberRequest) findLeaver(ctx context.Context, word string, m *facts.Me
 	switch {
 	case word == "" || m == nil && r.removedAlready(word):
 		return nil, nil
-	case m != nil && joiner != nil && facts.ShareAddress(joiner.PeerURLs, m.PeerURLs), m != nil && m == joiner:
+	case m != nil && joiner != nil && (m == joiner || joiner.HasPeerURL(m.PeerURLs)):
 		return joiner, nil
 	case m == nil:
 		if m, err = r.session.Visit(ctx, word, true); err != nil || !r.wasMember(m) {

@@ -71,12 +71,14 @@ func (d *Diagnosis) findAwaited() []*facts.Member {
 	})
 }
 
-// removedSince reports whether "member remove" has taken a host out since that run.
+// changedSince reports whether any change of one member that came after a recovery matches.
+func (d *Diagnosis) changedSince(run *journal.Run, match func(*journal.Run) bool) bool {
+	return slices.ContainsFunc(d.Cluster.Changes, func(change *journal.Run) bool { return change.Number > run.Number && match(change) })
+}
+
 func (d *Diagnosis) removedSince(run *journal.Run, m *facts.Member) bool {
-	return slices.ContainsFunc(d.Cluster.Changes, func(change *journal.Run) bool {
-		return change.Number > run.Number && slices.ContainsFunc(change.Hosts, func(host journal.Host) bool {
-			return host.Role == journal.Retired && d.Cluster.Of(host) == m
-		})
+	return d.changedSince(run, func(change *journal.Run) bool {
+		return slices.ContainsFunc(change.Hosts, func(host journal.Host) bool { return host.Role == journal.Retired && d.Cluster.Of(host) == m })
 	})
 }
 

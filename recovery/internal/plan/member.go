@@ -154,7 +154,7 @@ func (p *changing) assignRoles() {
 		case m != nil && (m == p.Joiner || m == p.Leaver):
 		case m != nil && (p.declaredDead(m) || p.Joiner != nil && m.Name == p.Joiner.Name && !m.Alive()):
 			p.addLeaver(m)
-		case p.Joiner != nil:
+		case p.Joiner != nil || len(p.Unsynced) > 0:
 			p.refuse("A member joins only while every voter serves, and %s does not: %s Mend it, or have it removed first with --dead %[1]s.", name, sentence(voter.Fault.Error()))
 		default:
 			p.Run.Hosts = append(p.Run.Hosts, journal.Host{Name: name, PeerURLs: voter.PeerURLs, Role: journal.Unseen, Absent: true, LeftOut: "it does not serve: " + voter.Fault.Error()})

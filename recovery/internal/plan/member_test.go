@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/requorum/requorum/recovery/internal/facts"
+	"github.com/requorum/requorum/recovery/internal/journal"
 	"github.com/requorum/requorum/recovery/internal/quorum"
 )
 
@@ -83,6 +84,8 @@ func TestReplace(t *testing.T) {
 	const plan = "member-replace: cp4=joiner cp3=retired cp1=untouched cp2=untouched"
 	check(t, changeOf("cp3", "cp4", func(c *Change) { c.Unsynced = says("api") }), []rule{
 		{name: "one that serves goes last", facts: withSpare(serving, serving, stopped), plan: plan, steps: joinCP4 + " endpoints remove:cp3 retire(cp3) verify"},
+		{name: "no sync, so no removal, while a voter is down", facts: cluster(serving, stopped, serving, serving, serving),
+			plan: "member-replace: cp3=retired cp1=untouched cp4=untouched cp5=untouched", problems: says("--dead cp2")},
 		{name: "a broken one goes first", facts: withSpare(serving, stopped, stopped), plan: plan, steps: "remove:cp3 " + joinCP4 + " endpoints retire(cp3) verify"},
 	})
 	check(t, changeOf("cp2", "cp2"), []rule{
@@ -111,4 +114,27 @@ func TestRecoveryProvides(t *testing.T) {
 		{name: "a join command", facts: cluster(serving, serving, blank(facts.Needs{KubeadmJoin: true})), plan: "replace: cp1=untouched cp2=untouched (cp3)", steps: "remove:cp3 join-command:cp3 verify"},
 		{name: "nothing for a host that it cannot", facts: cluster(stopped, wiped, blank(facts.Needs{Obstacles: says("No CA.")})), plan: "rebuild: cp1=survivor cp2=joiner (cp3)", warnings: says(unseenLogs)},
 	})
+}
+
+func TestRecoveryKnowsWhatLaterChangesHaveRestored(t *testing.T) {
+	c := cluster(stopped, wiped, wiped, wiped, wiped)
+	c.Members[0].Etcd().OpenShift = true
+	c.Runs = journal.Runs{{Number: 1, State: journal.Finished, Guard: &journal.Guard{Replicas: 3}, OpenShift: &journal.OpenShift{Noted: true}}}
+	planned := func() (replicas int, inherited bool) {
+		p, err := Make(c, Request{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		return p.Run.Guard.Replicas, p.Run.OpenShift.Noted
+	}
+	if replicas, inherited := planned(); replicas != 3 || !inherited {
+		t.Errorf("with no change since: %d replicas, override inherited: %v", replicas, inherited)
+	}
+	c.Changes = journal.Runs{{
+		Number: 2, State: journal.Finished, Hosts: []journal.Host{{Name: "cp5"}}, OpenShift: &journal.OpenShift{Restored: true},
+		Steps: []journal.Step{{Action: journal.GuardFollow, Status: journal.Done}},
+	}}
+	if replicas, inherited := planned(); replicas != 5 || inherited {
+		t.Errorf("after a change: %d replicas, override inherited: %v", replicas, inherited)
+	}
 }

@@ -11,7 +11,8 @@ func (p *Plan) noteOpenShift(run *journal.Run) {
 		return
 	}
 	run.OpenShift = &journal.OpenShift{}
-	if last := p.Cluster.Runs.Current(); last != nil && last.OpenShift != nil && !last.OpenShift.Restored {
+	restored := func(r *journal.Run) bool { return r.OpenShift != nil && r.OpenShift.Restored }
+	if last := p.Cluster.Runs.Current(); last != nil && last.OpenShift != nil && !restored(last) && !p.changedSince(last, restored) {
 		run.OpenShift.Noted, run.OpenShift.Earlier = last.OpenShift.Noted, last.OpenShift.Earlier
 	}
 	if run.Remedy != journal.Rebuild {

@@ -19,6 +19,10 @@ func (p *Plan) newRun(remedy journal.Remedy) *journal.Run {
 	}
 	if last := p.Cluster.Runs.Current(); last != nil && last.Guard != nil && !last.Guard.Restored {
 		run.Guard = new(*last.Guard)
+		followed := func(change *journal.Run) bool { return change.Did(journal.GuardFollow, "") }
+		if p.Main != nil && run.Guard.Replicas > 0 && p.changedSince(last, followed) {
+			run.Guard.Replicas = len(voters(p.Main.Roster())) + len(p.awaited)
+		}
 	}
 	return run
 }

@@ -139,9 +139,17 @@ func (r *roller) roll(ctx context.Context, h *Host, health quorum.Health) error 
 				doubtful = append(doubtful, server)
 			}
 		}
+		// A setting that shuts the API servers out shows only once the last member has it.
+		for _, server := range r.servers {
+			if len(r.Pending()) == 1 && server.Kind != endpoints.Stacked && server.Running && r.ready(ctx, server, wait.TryPatience) {
+				program.Serves = append(program.Serves, r.readyAgain(server))
+			}
+		}
 		err = h.conclude(program.Apply(ctx, r.run))
 		for _, server := range doubtful {
-			r.ready(ctx, server, lingerPatience)
+			if !r.ready(ctx, server, lingerPatience) && err == nil {
+				err = fmt.Errorf("%s serves, but the API server on %s is not ready; mend that, or roll out the old settings", h.Name, server.Host.Name)
+			}
 		}
 		return err
 	})

@@ -150,6 +150,8 @@ func (p *Plan) judge(health quorum.Health) (problems []string) {
 		case h.Host.Fenced || voter.Fault != nil && h.Preview.Unsettled == "":
 			add(fmt.Sprintf("%s does not serve, and a rollout starts no member that it did not stop; run \"requorum recover\" first", h.Name))
 		case h.Status != Pending:
+		case voter.Fault == nil && !h.Preview.Active:
+			add(fmt.Sprintf("etcd on %s was not started by its unit, so it cannot be restarted; stop it, and start the unit", h.Name))
 		case !h.Disk().HasData || h.Disk().MemberID != voter.ID:
 			add(fmt.Sprintf("%s is configured with the data directory %s, which does not hold this member's data, so it would not survive a restart; see \"requorum status\"", h.Name, h.Etcd().DataDir))
 		case quota > 0 && quota <= h.Disk().DBBytes:
