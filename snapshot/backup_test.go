@@ -64,8 +64,8 @@ func contentOf(t testing.TB, path string) map[string]string {
 	return pairs
 }
 
-// v2Index numbers the members in the order in which etcdutl happened to meet them.
-var v2Index = regexp.MustCompile(`"(Created|Modified)Index":\d+`)
+// v2Order is what depends on the order in which etcdutl happened to meet the members: their indexes, and the v2 store's events.
+var v2Order = regexp.MustCompile(`"(Created|Modified)Index":\d+|"Events":\[.*?,null,`)
 
 func raftContentOf(t testing.TB, path string) string {
 	t.Helper()
@@ -74,7 +74,7 @@ func raftContentOf(t testing.TB, path string) string {
 		return string(bytes.TrimRight(readStart(t, path), "\x00"))
 	case ".snap":
 		s := must(snap.Read(zap.NewNop(), path))(t)
-		return s.Metadata.String() + v2Index.ReplaceAllString(string(s.Data), "")
+		return s.Metadata.String() + v2Order.ReplaceAllString(string(s.Data), "")
 	}
 	return ""
 }
