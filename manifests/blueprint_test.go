@@ -201,7 +201,7 @@ func TestAFileThatEtcdDoesNotReadIsNotWritten(t *testing.T) {
 
 func TestTheImageIsNeverRenamed(t *testing.T) {
 	files := sample(t, "kubeadm")
-	for _, image := range []string{"registry.k8s.io/etcd:3.6.4-0", "10.0.0.1:5000/etcd:3.6.4-0", "cp1.example.org/etcd:3.6.4-0"} {
+	for _, image := range []string{"images.k8s.example/etcd:3.6.4-0", "10.0.0.1:5000/etcd:3.6.4-0", "cp1.example.org/etcd:3.6.4-0"} {
 		line := "image: " + image + "\n"
 		pod := regexp.MustCompile(`image: .*\n`).ReplaceAllString(files[etcdPod], line)
 		_, written := carryOut(t, blank.host(t), design(draw(t, files.with(tree{etcdPod: pod}), "k8s"), "cp4", "10.0.0.4"))
