@@ -82,9 +82,10 @@ func (c *cluster) awaitLease(host string) {
 }
 
 // checkEtcdServers requires the running API server to have been started with these members, in this order.
+// checkEtcdServers asks the newest process, as a pod that was replaced may still be draining.
 func (c *cluster) checkEtcdServers(host string, members ...string) {
 	c.Helper()
-	if got, want := c.sh(host, `tr '\0' '\n' </proc/$(pidof kube-apiserver)/cmdline | grep -e --etcd-servers`), "--etcd-servers="+clientURLs(members...); got != want {
+	if got, want := c.sh(host, `tr '\0' '\n' </proc/$(pgrep -nx kube-apiserver)/cmdline | grep -e --etcd-servers`), "--etcd-servers="+clientURLs(members...); got != want {
 		c.Fatalf("the API server on %s runs with %s, want %s", host, got, want)
 	}
 }
