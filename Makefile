@@ -44,8 +44,9 @@ test:
 vet:
 	go vet -tags e2e,soak,install $(ALL_CODE)
 
+# The linter's cache holds absolute paths, so one that checkouts share reports on files that are gone.
 lint: linter
-	$(LINTER) run $(ALL_CODE)
+	GOLANGCI_LINT_CACHE=$(CURDIR)/bin/lint-cache $(LINTER) run $(ALL_CODE)
 
 linter: $(LINTER)
 
