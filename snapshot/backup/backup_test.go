@@ -101,6 +101,15 @@ func TestAStoreMeansItsNewestBackupEvenIfThatIsBad(t *testing.T) {
 	}
 }
 
+func TestAnUnusableTempDirIsNoVerdictOnAStore(t *testing.T) {
+	dir := t.TempDir()
+	place(t, dir, ownName(0, ".db"), 0, sample(t))
+	v, err := backup.Verify(t.Context(), dir, 0, backup.Options{TempDir: filepath.Join(dir, "missing")})
+	if !errors.Is(err, snapshot.ErrBadBackup) || !strings.Contains(err.Error(), "--temp-dir") || v.Problem != "" {
+		t.Errorf("got %+v, %v", v, err)
+	}
+}
+
 func TestABackupFromTheFutureIsNotRecent(t *testing.T) {
 	dir := t.TempDir()
 	place(t, dir, ownName(-24*365*100, ".db"), 0, sample(t))

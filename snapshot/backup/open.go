@@ -15,6 +15,9 @@ import (
 	"github.com/requorum/requorum/snapshot/internal/bad"
 )
 
+// errNoTempDir ends the error for a backup that was never read, as there was nowhere to unpack it.
+var errNoTempDir = errors.New("choose another place with --temp-dir")
+
 // choose returns the backup that the name means.
 func (p *place) choose(ctx context.Context) (Entry, error) {
 	if p.only != nil {
@@ -31,7 +34,7 @@ func (p *place) choose(ctx context.Context) (Entry, error) {
 func (p *place) open(ctx context.Context, entry Entry) (_ *Backup, err error) {
 	b := &Backup{Name: entry.Name}
 	if b.work, err = scratch.New(p.TempDir); err != nil {
-		return nil, bad.Errorf("%w; choose another place with --temp-dir", err)
+		return nil, bad.Errorf("%w; %w", err, errNoTempDir)
 	}
 	contents, err := p.unpack(ctx, entry, b.work)
 	if err != nil {

@@ -38,7 +38,7 @@ func Verify(ctx context.Context, name string, maxAge time.Duration, options Opti
 	}
 	v.Backup = &entry
 	summary, err := at.check(ctx, &entry)
-	if at.only == nil && isBadContent(err) {
+	if at.only == nil && isBadContent(err) && !errors.Is(err, errNoTempDir) {
 		v.Problem = err.Error()
 		return v, nil
 	} else if err != nil {
