@@ -1,34 +1,14 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
-	"github.com/requorum/requorum/recovery"
 	"github.com/urfave/cli/v2"
 )
-
-type usageError struct{ error }
-
-func (usageError) Is(target error) bool { return target == recovery.ErrUsage }
-
-type refusal struct{ error }
-
-func (refusal) Is(target error) bool { return target == recovery.ErrRefused }
-
-var errNoTerminal = refusal{errors.New("there is no terminal to confirm on, so nothing was changed; add --yes to go ahead, or --dry-run to see the plan")}
-
-func usage(c *cli.Context, format string, args ...any) error {
-	return usageOf(c.Command.HelpName, fmt.Sprintf(format, args...))
-}
-
-func usageOf(command, problem string) error {
-	return usageError{fmt.Errorf("%s\nSee \"%s --help\".", problem, command)} //nolint:revive,staticcheck // the last line is a sentence
-}
 
 // invocation is a command line, sorted: the library stops reading flags at the first other word.
 type invocation struct {
@@ -194,19 +174,4 @@ func allFlags(commands []*cli.Command) (flags []cli.Flag) {
 		flags = slices.Concat(flags, command.Flags, allFlags(command.Subcommands))
 	}
 	return flags
-}
-
-// commaList reads a flag that is repeated, or holds a comma list, or both.
-func commaList(c *cli.Context, name string) (items []string) {
-	for _, value := range c.StringSlice(name) {
-		items = append(items, splitCommas(value)...)
-	}
-	return items
-}
-
-func splitCommas(list string) (items []string) {
-	for item := range strings.SplitSeq(list, ",") {
-		items = append(items, strings.TrimSpace(item))
-	}
-	return items
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"slices"
 	"strings"
 
@@ -23,14 +22,12 @@ func (p *program) change(c *cli.Context, work func(recovery.Target, recovery.Con
 		Dead: commaList(c, "dead"), AcceptDataLoss: c.Bool("accept-data-loss"), DryRun: c.Bool("dry-run"),
 		Confirm: func(plan recovery.Report) error {
 			shown = true
-			return p.confirm(c, func(page *console.Page) { showPlan(page, plan) }, "Carry out this plan?")
+			return confirmPlan(p, c, showPlan)(plan)
 		},
 	}
-	err := p.withTarget(c, func(target recovery.Target) (err error) {
-		if err = mayAsk(c); err == nil {
-			report, err = work(target, consent)
-		}
-		return explainInterruption(c.Context, err)
+	err := p.withTargetToChange(c, func(target recovery.Target) (err error) {
+		report, err = work(target, consent)
+		return err
 	})
 	if report.Outcome == "" {
 		report = recovery.NotStarted(err)
@@ -46,13 +43,18 @@ func (p *program) change(c *cli.Context, work func(recovery.Target, recovery.Con
 	return err
 }
 
+// rejectChange writes the document of a change whose command line is wrong.
+func (p *program) rejectChange(err error) {
+	writeJSON(p, changeDocument{Report: recovery.NotStarted(err), Error: err.Error()})
+}
+
 // conclude says how it ended, and returns the command to run next, if there is one.
 func (p *program) conclude(c *cli.Context, report recovery.Report, err error) (next []string) {
 	switch report.Outcome {
 	case recovery.OutcomePlanned:
-		p.out.Heading(console.Plain, "This was a dry run. Nothing was changed.")
+		p.out.Heading(console.Plain, wasDryRun)
 	case recovery.OutcomeNothingToDo:
-		p.out.Heading(console.Good, "Nothing to do.")
+		p.out.Heading(console.Good, nothingToDo)
 	case recovery.OutcomeRecovered:
 		showResult(p.out, report.RunReport)
 		p.out.Heading(console.Good, "Recovered and verified.")
@@ -69,8 +71,7 @@ func (p *program) conclude(c *cli.Context, report recovery.Report, err error) (n
 		p.out.Heading(console.Caution, "Serving, but members are missing.")
 		next = p.showHowToAdd(c, report)
 	case recovery.OutcomeRefused:
-		p.explained = len(report.Problems) > 0
-		showList(p.errOut, console.Bad, "Refused. Nothing was changed.", report.Problems)
+		p.showRefusal(report.Problems)
 	case recovery.OutcomeFailed:
 		return p.showWaysOn(c, report, err)
 	}
@@ -106,14 +107,8 @@ func (p *program) showWaysOn(c *cli.Context, report recovery.Report, err error) 
 	if report.Run == "" {
 		return nil
 	}
-	p.explained = true
 	showResult(p.out, report.RunReport)
-	if errors.Is(err, errInterrupted) {
-		p.errOut.Heading(console.Caution, "Interrupted at a safe point.")
-	} else {
-		p.errOut.Heading(console.Bad, "Failed.")
-		p.errOut.Item(console.Plain, "  ", err.Error())
-	}
+	p.showFailure(err, "Interrupted at a safe point.")
 	again := append(commandFor(c, slices.Concat(strings.Fields(c.Command.HelpName)[1:], c.Args().Slice())...), repeatedChoices(c)...)
 	if strings.HasPrefix(report.Remedy, "member-") {
 		p.errOut.Heading(console.Plain, "To try again, from any machine:")
@@ -132,32 +127,4 @@ func (p *program) showWaysOn(c *cli.Context, report recovery.Report, err error) 
 		p.errOut.Command(commandFor(c, "undo"))
 	}
 	return again
-}
-
-// repeatedChoices are the operator's own decisions, which a second attempt needs again.
-func repeatedChoices(c *cli.Context) []string {
-	var names []string
-	for _, flag := range c.Command.Flags {
-		name := flag.Names()[0]
-		if !slices.Contains([]string{"yes", jsonFlag}, name) && (givenFlag{spelling: name}).among(targetFlags()) == nil {
-			names = append(names, name)
-		}
-	}
-	return givenAgain(c, names...)
-}
-
-// givenAgain spells out those of these flags that were given.
-func givenAgain(c *cli.Context, names ...string) (words []string) {
-	for _, name := range names {
-		switch flag := (givenFlag{spelling: name}).among(c.Command.Flags); {
-		case flag == nil || !c.IsSet(name):
-		case isSwitch(flag):
-			if c.Bool(name) {
-				words = append(words, "--"+name)
-			}
-		default:
-			words = append(words, spellOut(c, flag)...)
-		}
-	}
-	return words
 }

@@ -46,10 +46,7 @@ func (p *program) checkEndpoints(c *cli.Context) error {
 			showEndpointsReport(p.out, report)
 		}
 		if slices.ContainsFunc(report.Servers, func(s recovery.APIServer) bool { return s.Kind == "direct" && (len(s.Missing) > 0 || s.Unfinished) }) {
-			next := commandFor(c, "endpoints", "sync")
-			document.Next = console.CommandLine(next)
-			p.out.Heading(console.Plain, "Next")
-			p.out.Command(next)
+			document.Next = p.showNext(c, "endpoints", "sync")
 		}
 		p.exit = map[string]int{"complete": exitOK, "incomplete": exitNo, "unknown": exitFailed}[report.Verdict]
 		writeJSON(p, document)
@@ -106,18 +103,12 @@ func showEndpointList(page *console.Page, entries, missing, extra []string) {
 
 func (p *program) syncEndpoints(c *cli.Context) error {
 	report := recovery.SyncReport{Servers: []recovery.APIServer{}, Warnings: []string{}, Problems: []string{}}
-	options := recovery.SyncOptions{DryRun: c.Bool("dry-run"), Confirm: func(plan recovery.SyncReport) error {
-		return p.confirm(c, func(page *console.Page) { showSyncPlan(page, plan) }, "Carry out this plan?")
-	}}
-	err := p.withTarget(c, func(target recovery.Target) (err error) {
-		if err = mayAsk(c); err == nil {
-			report, err = recovery.SyncEndpoints(c.Context, target, options)
-		}
-		return explainInterruption(c.Context, err)
+	options := recovery.SyncOptions{DryRun: c.Bool("dry-run"), Confirm: confirmPlan(p, c, showSyncPlan)}
+	err := p.withTargetToChange(c, func(target recovery.Target) (err error) {
+		report, err = recovery.SyncEndpoints(c.Context, target, options)
+		return err
 	})
-	if report.Outcome == "" {
-		report.Outcome = recovery.NotStarted(err).Outcome
-	}
+	report.Outcome = cmp.Or(report.Outcome, recovery.NotStarted(err).Outcome)
 	switch {
 	case report.Outcome == recovery.OutcomeRefused:
 	case report.Run != "":

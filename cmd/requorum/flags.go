@@ -1,14 +1,9 @@
 package main
 
 import (
-	"errors"
-	"os"
 	"slices"
-	"strings"
 
-	"github.com/requorum/requorum/cmd/requorum/internal/console"
 	"github.com/requorum/requorum/recovery"
-	"github.com/requorum/requorum/remote"
 	"github.com/urfave/cli/v2"
 )
 
@@ -44,6 +39,8 @@ func switchFlag(name, usage string, aliases ...string) cli.Flag {
 
 func outputFlag() cli.Flag { return switchFlag(jsonFlag, "write one JSON document to stdout") }
 
+func yesFlag() cli.Flag { return switchFlag("yes", "do not ask for confirmation", "y") }
+
 func timeoutFlag() cli.Flag {
 	return &cli.DurationFlag{Name: "timeout", Value: recovery.DefaultTimeout, Usage: "give up on a wait after this `TIME` without progress"}
 }
@@ -55,7 +52,7 @@ func surveyFlags(own ...cli.Flag) []cli.Flag {
 
 // changeFlags are those of every command that changes hosts.
 func changeFlags(own ...cli.Flag) []cli.Flag {
-	return surveyFlags(append(own, switchFlag("dry-run", "show the plan and change nothing"), switchFlag("yes", "do not ask for confirmation", "y"))...)
+	return surveyFlags(append(own, switchFlag("dry-run", "show the plan and change nothing"), yesFlag())...)
 }
 
 func consentFlags() []cli.Flag {
@@ -65,106 +62,25 @@ func consentFlags() []cli.Flag {
 	}
 }
 
-// withTarget runs a command's work on the cluster that its flags describe.
-func (p *program) withTarget(c *cli.Context, work func(recovery.Target) error) error {
-	target := recovery.Target{
-		Hosts: commaList(c, "host"), Inventory: c.String("inventory"), Endpoints: commaList(c, "endpoints"),
-		CACert: c.String("cacert"), Cert: c.String("cert"), Key: c.String("key"), Kubeconfig: c.String("kubeconfig"),
-		Timeout: c.Duration("timeout"), Observe: p.progress.Observe,
+// etcdctlLoginFlags are for the commands that run beside a member, and never read a host.
+func etcdctlLoginFlags() []cli.Flag {
+	const login = "Credentials; ETCDCTL_* variables apply, as in etcdctl"
+	return []cli.Flag{
+		&cli.StringFlag{Category: login, Name: "cacert", Usage: "the CA `FILE` that signed etcd's server certificates"},
+		&cli.StringFlag{Category: login, Name: "cert", Usage: "a client certificate `FILE`"},
+		&cli.StringFlag{Category: login, Name: "key", Usage: "that certificate's key `FILE`"},
+		&cli.StringFlag{Category: login, Name: "user", Usage: "an etcd `USER`; the password is read from " + etcdPasswordVariable + " or ETCDCTL_PASSWORD"},
 	}
-	var err error
-	if target.User, target.Password, err = p.etcdLogin(c); err != nil {
-		return err
-	}
-	options := remote.SSHOptions{
-		Jump: c.String("jump"), Identities: c.StringSlice("identity"), User: c.String("ssh-user"),
-		ConfigFile: c.String("ssh-config"), AgentBinary: c.String("agent-binary"), SudoPassword: takeSecret(sudoPasswordVariable),
-	}
-	if console.Interactive() {
-		options.Prompter = p.prompter
-	}
-	ssh, err := remote.NewSSH(options)
-	if err != nil {
-		return usageError{err}
-	}
-	defer ssh.Close()
-	target.Connector = ssh
-	return work(target)
 }
 
-// takeSecret keeps a secret from the programs that this one starts, such as a ProxyCommand.
-func takeSecret(variable string) string {
-	defer func() { _ = os.Unsetenv(variable) }()
-	return os.Getenv(variable)
+func authorityFlags() []cli.Flag {
+	const category = "Certificates for blank hosts, signed on a host that has the CA's key by default"
+	return []cli.Flag{
+		&cli.StringFlag{Category: category, Name: "ca-cert", Usage: "the certificate `FILE` of an external CA"},
+		&cli.StringFlag{Category: category, Name: "ca-key", Usage: "its key `FILE`, which stays on this machine"},
+	}
 }
 
-func (p *program) etcdLogin(c *cli.Context) (user, password string, err error) {
-	fromEnvironment := takeSecret(etcdPasswordVariable)
-	user, password, inline := strings.Cut(c.String("user"), ":")
-	switch {
-	case user == "" && inline:
-		err = usage(c, "--user has no name before its colon")
-	case user == "" || inline:
-	case fromEnvironment != "":
-		password = fromEnvironment
-	case console.Interactive():
-		password, err = p.prompter.Secret("etcd password for " + user + ":")
-	default:
-		err = usage(c, "--user needs a password, and there is no terminal to ask on; set %s", etcdPasswordVariable)
-	}
-	return user, password, err
-}
-
-// commandFor spells out a requorum command for the same cluster. It leaves out any password.
-func commandFor(c *cli.Context, args ...string) []string {
-	words := append([]string{os.Args[0]}, args...) // in an outage it is often ./requorum, and not on the PATH
-	for _, flag := range targetFlags() {
-		words = append(words, spellOut(c, flag)...)
-	}
-	return words
-}
-
-// spellOut repeats a flag that takes a value, as often as it was given.
-func spellOut(c *cli.Context, flag cli.Flag) (words []string) {
-	name := flag.Names()[0]
-	values := c.StringSlice(name)
-	if _, isList := flag.(*cli.StringSliceFlag); !isList && c.IsSet(name) {
-		values = []string{c.String(name)}
-	}
-	for _, value := range values {
-		if name == "user" {
-			value, _, _ = strings.Cut(value, ":")
-		}
-		if isFlag(value) {
-			words = append(words, "--"+name+"="+value)
-		} else {
-			words = append(words, "--"+name, value)
-		}
-	}
-	return words
-}
-
-// mayAsk refuses at once where a confirmation could never come.
-func mayAsk(c *cli.Context) error {
-	if c.Bool("yes") || c.Bool("dry-run") || console.Interactive() {
-		return nil
-	}
-	return errNoTerminal
-}
-
-// confirm shows what is about to happen, and asks unless --yes has answered.
-func (p *program) confirm(c *cli.Context, show func(*console.Page), question string) error {
-	spaced := func(page *console.Page) {
-		show(page)
-		page.Text("")
-	}
-	spaced(p.out)
-	if c.Bool("yes") {
-		return nil
-	}
-	console.Remind(p.out, spaced)
-	if agreed, err := p.prompter.Confirm(question); err != nil || !agreed {
-		return errors.New("not confirmed, so nothing was changed")
-	}
-	return nil
+func authority(c *cli.Context) recovery.Authority {
+	return recovery.Authority{CACert: c.String("ca-cert"), CAKey: c.String("ca-key")}
 }

@@ -28,9 +28,7 @@ func (p *program) gateCommand() *cli.Command {
 			Description: "Changes nothing. With --endpoints and no --host, it asks etcd from this machine and needs no SSH.",
 			Flags:       surveyFlags(),
 			Before:      noArguments,
-			Action: func(c *cli.Context) error {
-				return p.withTarget(c, func(target recovery.Target) error { return p.gateStatus(c, target) })
-			},
+			Action:      p.onTarget(p.gateStatus),
 		}, {
 			Name:  "wait",
 			Usage: "block until it is this member's turn, then write its environment file",

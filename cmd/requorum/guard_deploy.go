@@ -102,9 +102,7 @@ func (p *program) changeGuard(c *cli.Context, action string, work func(recovery.
 	if err != nil {
 		return err
 	}
-	options.Confirm = func(plan recovery.GuardReport) error {
-		return p.confirm(c, func(page *console.Page) { show(page, plan) }, "Carry out this plan?")
-	}
+	options.Confirm = confirmPlan(p, c, show)
 	return p.withTarget(c, func(target recovery.Target) error {
 		if err := mayAsk(c); err != nil {
 			return err
@@ -113,9 +111,9 @@ func (p *program) changeGuard(c *cli.Context, action string, work func(recovery.
 		switch report.Outcome {
 		case recovery.OutcomePlanned:
 			show(p.out, report)
-			p.out.Heading(console.Plain, "This was a dry run. Nothing was changed.")
+			p.out.Heading(console.Plain, wasDryRun)
 		case recovery.OutcomeNothingToDo:
-			p.out.Heading(console.Good, "Nothing to do.")
+			p.out.Heading(console.Good, nothingToDo)
 			if len(report.Found) > 0 {
 				p.out.Item(console.Plain, "  ", fmt.Sprintf("Replicas: %d (%s).", report.Replicas, report.Reason))
 			} else {

@@ -9,15 +9,6 @@ import (
 	"github.com/urfave/cli/v2"
 )
 
-var exitMeanings = []string{
-	exitOK:       "done and verified, or nothing to do",
-	exitFailed:   "failed part-way, or could not tell",
-	exitUsage:    "bad usage or input; nothing changed",
-	exitRefused:  "refused or not confirmed; nothing changed",
-	exitDegraded: "serving, but members are missing",
-	exitNo:       "quorum is lost, or another check says no",
-}
-
 // showHelp replaces the library's help, which neither wraps flags nor keeps them in their order.
 func showHelp(page *console.Page, path []string, command *cli.Command) {
 	name := strings.Join(path, " ")

@@ -3,8 +3,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -13,25 +11,13 @@ import (
 	"time"
 
 	"github.com/requorum/requorum/cmd/requorum/internal/console"
-	"github.com/requorum/requorum/recovery"
 	"github.com/requorum/requorum/recovery/drill"
 	"github.com/requorum/requorum/remote"
 	"github.com/urfave/cli/v2"
 )
 
-const (
-	exitOK       = 0
-	exitFailed   = 1
-	exitUsage    = 2
-	exitRefused  = 3
-	exitDegraded = 4
-	exitNo       = 5
-)
-
 // slowStop is how long Ctrl-C may seem to do nothing before that is explained.
 const slowStop = time.Second
-
-var errInterrupted = errors.New("interrupted")
 
 // program is one invocation's output and result.
 type program struct {
@@ -100,14 +86,6 @@ func interruptible() (context.Context, func()) {
 	return ctx, func() { cancel(nil) }
 }
 
-// explainInterruption puts Ctrl-C in the place of "context canceled".
-func explainInterruption(ctx context.Context, err error) error {
-	if errors.Is(err, context.Canceled) && ctx.Err() != nil {
-		return context.Cause(ctx)
-	}
-	return err
-}
-
 func (p *program) run(ctx context.Context, args []string) (err error) {
 	defer func() {
 		if fault := recover(); fault != nil {
@@ -125,7 +103,7 @@ func (p *program) run(ctx context.Context, args []string) (err error) {
 	}
 	if args, err = in.normalized(); err != nil {
 		if len(in.path) > 1 && slices.Contains([]string{"recover", "undo", "member"}, in.path[1]) {
-			writeJSON(p, changeDocument{Report: recovery.NotStarted(err), Error: err.Error()})
+			p.rejectChange(err)
 		}
 		return err
 	}
@@ -150,48 +128,4 @@ func (p *program) app() *cli.App {
 	}
 	hideLibraryHelp(app.Commands)
 	return app
-}
-
-// finish shows the error, if any, and picks the exit code.
-func (p *program) finish(err error) int {
-	if err == nil {
-		return p.exit
-	}
-	if p.json && !p.wroteJSON {
-		writeJSON(p, struct {
-			Error string `json:"error"`
-		}{err.Error()})
-	}
-	if !p.explained {
-		p.errOut.Item(console.Bad, "requorum: ", err.Error())
-	}
-	switch {
-	case errors.Is(err, recovery.ErrUsage):
-		return exitUsage
-	case errors.Is(err, recovery.ErrRefused):
-		return exitRefused
-	}
-	return exitFailed
-}
-
-// writeJSON writes the one document of a --json invocation.
-func writeJSON[Document any](p *program, document Document) {
-	if !p.json {
-		return
-	}
-	encoder := json.NewEncoder(os.Stdout)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	p.wroteJSON = true
-	if err := encoder.Encode(document); err != nil {
-		p.errOut.Item(console.Bad, "requorum: ", "write the JSON: "+err.Error())
-		p.exit = exitFailed
-	}
-}
-
-func errorText(err error) string {
-	if err == nil {
-		return ""
-	}
-	return err.Error()
 }

@@ -51,7 +51,7 @@ func (p *program) memberAction(mostArguments int, work func(*cli.Context, recove
 	return func(c *cli.Context) error {
 		if c.NArg() == 0 || c.NArg() > mostArguments || slices.Contains(c.Args().Slice(), "") {
 			err := usage(c, "give %s, and a current member with --host", c.Command.ArgsUsage)
-			writeJSON(p, changeDocument{Report: recovery.NotStarted(err), Error: err.Error()})
+			p.rejectChange(err)
 			return err
 		}
 		return p.change(c, func(target recovery.Target, consent recovery.Consent) (recovery.Report, error) {
@@ -61,16 +61,4 @@ func (p *program) memberAction(mostArguments int, work func(*cli.Context, recove
 			})
 		})
 	}
-}
-
-func authorityFlags() []cli.Flag {
-	const category = "Certificates for blank hosts, signed on a host that has the CA's key by default"
-	return []cli.Flag{
-		&cli.StringFlag{Category: category, Name: "ca-cert", Usage: "the certificate `FILE` of an external CA"},
-		&cli.StringFlag{Category: category, Name: "ca-key", Usage: "its key `FILE`, which stays on this machine"},
-	}
-}
-
-func authority(c *cli.Context) recovery.Authority {
-	return recovery.Authority{CACert: c.String("ca-cert"), CAKey: c.String("ca-key")}
 }

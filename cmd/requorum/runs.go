@@ -17,18 +17,13 @@ type runsDocument struct {
 }
 
 func (p *program) runsCommand() *cli.Command {
-	onTarget := func(work func(*cli.Context, recovery.Target) error) cli.ActionFunc {
-		return func(c *cli.Context) error {
-			return p.withTarget(c, func(target recovery.Target) error { return work(c, target) })
-		}
-	}
 	return &cli.Command{
 		Name:  "runs",
 		Usage: "list, show or clean past recoveries",
 		Subcommands: []*cli.Command{
-			{Name: "list", Usage: "list the runs, and the space that their kept data takes", Flags: surveyFlags(), Before: noArguments, Action: onTarget(p.listRuns)},
-			{Name: "show", Usage: "show a run's report; by default, the last one's", ArgsUsage: "[RUN]", Flags: surveyFlags(), Action: onTarget(p.showRun)},
-			{Name: "clean", Usage: "delete the data that runs set aside; by default, all of it", ArgsUsage: "[RUN...]", Flags: changeFlags(), Action: onTarget(p.cleanRuns)},
+			{Name: "list", Usage: "list the runs, and the space that their kept data takes", Flags: surveyFlags(), Before: noArguments, Action: p.onTarget(p.listRuns)},
+			{Name: "show", Usage: "show a run's report; by default, the last one's", ArgsUsage: "[RUN]", Flags: surveyFlags(), Action: p.onTarget(p.showRun)},
+			{Name: "clean", Usage: "delete the data that runs set aside; by default, all of it", ArgsUsage: "[RUN...]", Flags: changeFlags(), Action: p.onTarget(p.cleanRuns)},
 		},
 	}
 }

@@ -78,6 +78,3 @@ func quotedIfOdd(text string) string {
 	// A page would make one space of two.
 	return strings.ReplaceAll(quoted, "  ", `\x20\x20`)
 }
-
-// listOrEmpty makes JSON say [] rather than null.
-func listOrEmpty[T any](list []T) []T { return append([]T{}, list...) }

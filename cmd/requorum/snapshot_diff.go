@@ -52,7 +52,7 @@ func (p *program) diffSnapshots(c *cli.Context) error {
 		return usage(c, "name two backups, or one and the word \"live\"")
 	case live && names[0] == names[1]:
 		return usage(c, "only one side can be \"live\"")
-	case !live && slices.ContainsFunc([]string{"host", "inventory", "endpoints", "member"}, c.IsSet):
+	case !live && namesCluster(c):
 		return usage(c, "a cluster is named, but neither side is \"live\"")
 	}
 	options, err := p.backupOptions(c)

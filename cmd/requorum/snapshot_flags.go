@@ -1,16 +1,13 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"math"
 	"os"
-	"strconv"
 	"sync"
 
 	"github.com/dustin/go-humanize"
 	"github.com/requorum/requorum/cmd/requorum/internal/console"
-	"github.com/requorum/requorum/snapshot"
 	"github.com/requorum/requorum/snapshot/backup"
 	"github.com/urfave/cli/v2"
 )
@@ -60,24 +57,4 @@ func (p *program) backupOptions(c *cli.Context) (backup.Options, error) {
 		return options, usage(c, "--temp-dir %s is not a directory", options.TempDir)
 	}
 	return options, nil
-}
-
-// badBackupAsUsage gives exit code 2 to the errors that are a backup's fault.
-func badBackupAsUsage(err error) error {
-	if errors.Is(err, snapshot.ErrBadBackup) {
-		return usageError{err}
-	}
-	return err
-}
-
-// countFlag reads a whole number. It is 0 if the flag is not given.
-func countFlag(c *cli.Context, name string) (int64, error) {
-	if !c.IsSet(name) {
-		return 0, nil
-	}
-	count, err := strconv.ParseInt(c.String(name), 10, 64)
-	if err != nil || count < 0 {
-		return 0, usage(c, "--%s needs a whole number, zero or more", name)
-	}
-	return count, nil
 }

@@ -48,7 +48,7 @@ func (p *program) snapshotPruneCommand() *cli.Command {
 		ArgsUsage: "STORE",
 		Description: "A backup stays if any --keep flag keeps it. The newest backup that verifies always stays, " +
 			"and so does everything newer, and every file that is not a backup.",
-		Flags:  readingFlags(append(keepFlags(), switchFlag("dry-run", "show the plan and remove nothing"), switchFlag("yes", "do not ask for confirmation", "y"))...),
+		Flags:  readingFlags(append(keepFlags(), switchFlag("dry-run", "show the plan and remove nothing"), yesFlag())...),
 		Action: p.pruneSnapshots,
 	}
 }

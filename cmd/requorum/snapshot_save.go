@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 
 	"github.com/dustin/go-humanize"
@@ -78,7 +77,7 @@ func (p *program) saveSnapshot(c *cli.Context) (err error) {
 		return err
 	}
 	switch {
-	case options.DataDir != "" && slices.ContainsFunc([]string{"host", "inventory", "endpoints", "member"}, c.IsSet):
+	case options.DataDir != "" && namesCluster(c):
 		return usage(c, "--data-dir is a directory on this machine, so it goes with no host, endpoint or member")
 	case options.DataDir != "":
 		return save(recovery.Target{Observe: p.progress.Observe})
@@ -86,23 +85,6 @@ func (p *program) saveSnapshot(c *cli.Context) (err error) {
 		return usage(c, "--wal-dir needs --data-dir")
 	}
 	return p.withLiveTarget(c, save)
-}
-
-// withLiveTarget is withTarget, except that endpoints with no hosts are dialled as etcdctl would.
-func (p *program) withLiveTarget(c *cli.Context, work func(recovery.Target) error) error {
-	byVariable := os.Getenv("ETCDCTL_ENDPOINTS") != "" && !c.Bool("bundle")
-	if c.IsSet("host") || c.IsSet("inventory") || !c.IsSet("endpoints") && !byVariable {
-		return p.withTarget(c, work)
-	}
-	target, err := p.etcdctlTarget(c)
-	if err != nil {
-		return err
-	}
-	if len(target.Endpoints) == 0 {
-		return usage(c, "ETCDCTL_ENDPOINTS names no endpoint")
-	}
-	target.Timeout = c.Duration("timeout")
-	return work(target)
 }
 
 // newPassphrase asks twice, as a slip would make the backup useless.

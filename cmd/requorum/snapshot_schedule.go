@@ -131,13 +131,6 @@ func scheduledJob(c *cli.Context) (job schedule.Job, mounts []schedule.Mount, er
 	return job, mounts, nil
 }
 
-func valuesOf(c *cli.Context, flag cli.Flag) []string {
-	if _, single := flag.(*cli.StringFlag); single && c.IsSet(flag.Names()[0]) {
-		return []string{c.String(flag.Names()[0])}
-	}
-	return c.StringSlice(flag.Names()[0])
-}
-
 // checkSchedulable finds now what would make every run fail, and keeps secrets out of what is printed.
 func checkSchedulable(c *cli.Context) error {
 	dest := c.Args().First()

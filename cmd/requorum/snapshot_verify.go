@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
 	"time"
 
@@ -78,24 +77,6 @@ func (p *program) verification(c *cli.Context) (v backup.Verification, _ error) 
 		end(err)
 	}
 	return v, err
-}
-
-// longDuration reads a time that may also be in days. It is 0 if the flag is not given.
-func longDuration(c *cli.Context, name string) (time.Duration, error) {
-	if !c.IsSet(name) {
-		return 0, nil
-	}
-	text := c.String(name)
-	if number, inDays := strings.CutSuffix(text, "d"); inDays {
-		if days, err := strconv.ParseUint(number, 10, 16); err == nil {
-			text = fmt.Sprintf("%dh", days*24)
-		}
-	}
-	duration, err := time.ParseDuration(text)
-	if err != nil || duration <= 0 {
-		return 0, usage(c, "--%s needs a time above zero, with its unit, such as 90m, 26h or 7d", name)
-	}
-	return duration, nil
 }
 
 func writeBackupMetrics(file, name string, result verifyDocument) error {

@@ -19,9 +19,7 @@ func (p *program) statusCommand() *cli.Command {
 		Description: "Reads every member's disk and asks its server. It changes no etcd data or configuration.",
 		Flags:       surveyFlags(),
 		Before:      noArguments,
-		Action: func(c *cli.Context) error {
-			return p.withTarget(c, func(target recovery.Target) error { return p.status(c, target) })
-		},
+		Action:      p.onTarget(p.status),
 	}
 }
 
@@ -33,10 +31,7 @@ func (p *program) status(c *cli.Context, target recovery.Target) error {
 		showList(p.out, console.Caution, "Warnings", report.Warnings)
 	}
 	if report.Next != nil {
-		next := commandFor(c, report.Next...)
-		document.Next = console.CommandLine(next)
-		p.out.Heading(console.Plain, "Next")
-		p.out.Command(next)
+		document.Next = p.showNext(c, report.Next...)
 	}
 	p.exit = map[recovery.Verdict]int{
 		recovery.Healthy: exitOK, recovery.Degraded: exitDegraded, recovery.QuorumLost: exitNo, recovery.Split: exitNo, recovery.Unknown: exitFailed,

@@ -1,0 +1,42 @@
+package main
+
+import (
+	"errors"
+
+	"github.com/requorum/requorum/cmd/requorum/internal/console"
+	"github.com/urfave/cli/v2"
+)
+
+var errNoTerminal = refusal{errors.New("there is no terminal to confirm on, so nothing was changed; add --yes to go ahead, or --dry-run to see the plan")}
+
+// mayAsk refuses at once where a confirmation could never come.
+func mayAsk(c *cli.Context) error {
+	if c.Bool("yes") || c.Bool("dry-run") || console.Interactive() {
+		return nil
+	}
+	return errNoTerminal
+}
+
+// confirm shows what is about to happen, and asks unless --yes has answered.
+func (p *program) confirm(c *cli.Context, show func(*console.Page), question string) error {
+	spaced := func(page *console.Page) {
+		show(page)
+		page.Text("")
+	}
+	spaced(p.out)
+	if c.Bool("yes") {
+		return nil
+	}
+	console.Remind(p.out, spaced)
+	if agreed, err := p.prompter.Confirm(question); err != nil || !agreed {
+		return errors.New("not confirmed, so nothing was changed")
+	}
+	return nil
+}
+
+// confirmPlan is confirm in the form that the options of a change take.
+func confirmPlan[Plan any](p *program, c *cli.Context, show func(*console.Page, Plan)) func(Plan) error {
+	return func(plan Plan) error {
+		return p.confirm(c, func(page *console.Page) { show(page, plan) }, "Carry out this plan?")
+	}
+}

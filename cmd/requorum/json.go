@@ -1,0 +1,33 @@
+package main
+
+import (
+	"encoding/json"
+	"os"
+
+	"github.com/requorum/requorum/cmd/requorum/internal/console"
+)
+
+// writeJSON writes the one document of a --json invocation.
+func writeJSON[Document any](p *program, document Document) {
+	if !p.json {
+		return
+	}
+	encoder := json.NewEncoder(os.Stdout)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	p.wroteJSON = true
+	if err := encoder.Encode(document); err != nil {
+		p.errOut.Item(console.Bad, "requorum: ", "write the JSON: "+err.Error())
+		p.exit = exitFailed
+	}
+}
+
+func errorText(err error) string {
+	if err == nil {
+		return ""
+	}
+	return err.Error()
+}
+
+// listOrEmpty makes JSON say [] rather than null.
+func listOrEmpty[T any](list []T) []T { return append([]T{}, list...) }
