@@ -71,7 +71,7 @@ func (s *saving) run(ctx context.Context) (err error) {
 	}
 	s.Access.Progress = s.count
 	if s.draft, err = backup.Create(ctx, s.Dest, s.Form, s.Access); err != nil {
-		return inputFault(err)
+		return fault.BadBackupAsUsage(err)
 	}
 	defer s.draft.Close()
 	prunes := s.Keep != backup.Policy{}
@@ -93,7 +93,7 @@ func (s *saving) run(ctx context.Context) (err error) {
 		if err == nil {
 			s.report.Entry = &entry
 		}
-		return inputFault(err)
+		return fault.BadBackupAsUsage(err)
 	})
 	if err != nil || !prunes {
 		return err
@@ -127,6 +127,7 @@ func (s *saving) readCluster(ctx context.Context) error {
 			return err
 		}
 	}
+	// A bad stream from a server is a failure, and no fault of the usage.
 	receive := func(stream io.Reader) (err error) {
 		s.summary, err = s.draft.Receive(ctx, stream)
 		return err
@@ -142,10 +143,8 @@ func (s *saving) readCluster(ctx context.Context) error {
 
 func (s *saving) collect(ctx context.Context, session *survey.Session) error {
 	files, warnings, err := provision.Collect(ctx, session)
-	for _, file := range files {
-		s.files = append(s.files, backup.File(file))
-	}
-	if s.report.Warnings = warnings; s.Form.NoEncrypt {
+	s.files, s.report.Warnings = files, warnings
+	if s.Form.NoEncrypt {
 		s.report.Warnings = append(s.report.Warnings, "The bundle is not encrypted, and holds the cluster's private keys.")
 	}
 	return err
@@ -158,7 +157,7 @@ func (s *saving) readDataDir(ctx context.Context) error {
 		if err == nil {
 			s.summary, err = s.draft.Replay(ctx, source)
 		}
-		return inputFault(err)
+		return fault.BadBackupAsUsage(err)
 	})
 }
 
@@ -171,14 +170,6 @@ func (s *saving) step(id, text string, run func() error) error {
 func (s *saving) count(done, total int64) {
 	id, _ := s.current.Load().(string)
 	event.Observer(s.target.Observe).Counter(event.Bytes, id)(done, total)
-}
-
-// inputFault marks as bad usage what the user gave. A bad stream from a server is a failure instead.
-func inputFault(err error) error {
-	if errors.Is(err, snapshot.ErrBadBackup) {
-		return fault.Usage("%w", err)
-	}
-	return err
 }
 
 func dataDirSource(dataDir, walDir string) (snapshot.Source, error) {

@@ -202,18 +202,22 @@ func (b *bed) run(do command, want recovery.Outcome, mentions ...string) recover
 	return report
 }
 
+func (b *bed) dropConnections() {
+	b.mu.Lock()
+	connections := slices.Clone(b.connections)
+	b.mu.Unlock()
+	for _, host := range connections {
+		host.Close()
+	}
+}
+
 // kill ends a command at a point as SIGKILL would: every connection drops, so nothing more reaches a host or a server.
 func (b *bed) kill(do command, p point) {
 	b.Helper()
 	ctx, cancel := context.WithCancel(b.Context())
 	defer cancel()
 	b.at(p, func() {
-		b.mu.Lock()
-		connections := slices.Clone(b.connections)
-		b.mu.Unlock()
-		for _, host := range connections {
-			host.Close()
-		}
+		b.dropConnections()
 		cancel()
 	})
 	report, err := do(ctx, b.target)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"reflect"
 	"strings"
 	"sync"
 
@@ -66,4 +67,37 @@ func (d *direct) close() {
 	for _, client := range d.byURL {
 		client.Close()
 	}
+}
+
+// redialer serves a command that runs for months, while certificates are rotated and members come and go.
+type redialer struct {
+	target Target
+	*direct
+}
+
+func (t Target) redialer() (*redialer, error) {
+	t.Kubeconfig = ""
+	d, err := t.direct()
+	for _, url := range t.Endpoints {
+		if err == nil {
+			_, err = d.at(url)
+		}
+	}
+	return &redialer{t, d}, err
+}
+
+// reload takes up new certificates. While their files are missing or do not match, the old ones stay.
+func (r *redialer) reload() {
+	fresh, err := r.target.credentials()
+	fresh.Login = r.credentials.Login
+	if err == nil && !reflect.DeepEqual(fresh, r.credentials) {
+		r.hangUp()
+		r.credentials = fresh
+	}
+}
+
+// hangUp drops the connections. Left alone, one to a broken member would redial ten times a second, or stay half-open.
+func (r *redialer) hangUp() {
+	r.close()
+	clear(r.byURL)
 }

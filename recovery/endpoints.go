@@ -3,7 +3,6 @@ package recovery
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/requorum/requorum/recovery/internal/endpoints"
@@ -58,8 +57,8 @@ func CheckEndpoints(ctx context.Context, target Target) (EndpointsReport, error)
 		return unknown, err
 	}
 	defer session.Close()
-	if len(session.Cluster.Reached()) == 0 {
-		return unknown, errors.New(session.Cluster.Members[0].AccessError)
+	if err := requireAHost(session.Cluster); err != nil {
+		return unknown, err
 	}
 	voters, err := currentVoters(ctx, session)
 	if err != nil {

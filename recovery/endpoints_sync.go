@@ -15,9 +15,6 @@ import (
 	"github.com/requorum/requorum/snapshot"
 )
 
-// OutcomeSynced means that every API server that was to change has the complete list.
-const OutcomeSynced Outcome = "synced"
-
 // SyncOptions steer SyncEndpoints.
 type SyncOptions struct {
 	DryRun bool
@@ -43,7 +40,7 @@ func SyncEndpoints(ctx context.Context, target Target, options SyncOptions) (rep
 	defer func() {
 		report.Servers, report.Warnings, report.Problems = orEmpty(report.Servers), orEmpty(report.Warnings), orEmpty(report.Problems)
 		if err != nil {
-			report.Outcome = NotStarted(err).Outcome
+			report.Outcome = outcomeOf(err)
 		}
 	}()
 	session, err := target.open(ctx, access{})

@@ -12,6 +12,7 @@ import (
 	"github.com/requorum/requorum/recovery/internal/event"
 	"github.com/requorum/requorum/recovery/internal/fault"
 	"github.com/requorum/requorum/recovery/internal/gate"
+	"github.com/requorum/requorum/recovery/internal/openshift"
 )
 
 const gatePollInterval = 500 * time.Millisecond
@@ -127,7 +128,7 @@ func (o GateWaitOptions) awaitTurn(ctx context.Context, target Target) (env gate
 }
 
 func (o GateWaitOptions) sources(target Target, dialer *redialer) (gate.Sources, error) {
-	sources := gate.Sources{Endpoints: target.Endpoints, Etcd: dialer.at, Namespaces: []string{clients.SystemNamespace, "openshift-etcd"}}
+	sources := gate.Sources{Endpoints: target.Endpoints, Etcd: dialer.at, Namespaces: []string{clients.SystemNamespace, openshift.Namespace}}
 	if o.DiscoverySRV != "" {
 		sources.Discovery = &gate.Discovery{Domain: o.DiscoverySRV, Suffix: o.DiscoverySRVName, TLSOnly: target.CACert != "" || target.Cert != ""}
 	}

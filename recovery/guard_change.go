@@ -2,7 +2,6 @@ package recovery
 
 import (
 	"context"
-	"errors"
 
 	"github.com/requorum/requorum/recovery/internal/clients"
 	"github.com/requorum/requorum/recovery/internal/guard"
@@ -21,10 +20,8 @@ func (o GuardOptions) change(ctx context.Context, target Target, plan guardPlann
 	if err == nil {
 		err = o.carryOut(ctx, site, &report, plan)
 	}
-	if errors.Is(err, ErrUsage) || errors.Is(err, ErrRefused) {
-		report.Outcome = OutcomeRefused
-	} else if err != nil {
-		report.Outcome = OutcomeFailed
+	if err != nil {
+		report.Outcome = outcomeOf(err)
 	}
 	return report, err
 }

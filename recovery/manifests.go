@@ -2,7 +2,6 @@ package recovery
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/requorum/requorum/manifests"
@@ -76,8 +75,8 @@ func RenderManifests(ctx context.Context, target Target, options RenderOptions) 
 		return []Manifest{}, err
 	}
 	defer session.Close()
-	if len(session.Cluster.Reached()) == 0 {
-		return []Manifest{}, errors.New(session.Cluster.Members[0].AccessError)
+	if err := requireAHost(session.Cluster); err != nil {
+		return []Manifest{}, err
 	}
 	_, membership, err := session.Serving(ctx, nil)
 	if err != nil {

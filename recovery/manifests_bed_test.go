@@ -7,7 +7,6 @@ import (
 	"io"
 	"net/http"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/google/go-cmp/cmp"
@@ -49,12 +48,7 @@ func (b *bed) killRollout(options recovery.RolloutOptions) {
 		if e.Kind != recovery.StepWaiting || !strings.HasPrefix(e.Step, "restart:") {
 			return
 		}
-		b.mu.Lock()
-		connections := slices.Clone(b.connections)
-		b.mu.Unlock()
-		for _, host := range connections {
-			host.Close()
-		}
+		b.dropConnections()
 		cancel()
 	}
 	if report, err := recovery.Rollout(ctx, target, options); report.Outcome != recovery.OutcomeFailed || errors.Is(err, recovery.ErrRefused) {

@@ -3,21 +3,12 @@ package recovery
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"slices"
 	"strings"
 
-	"github.com/requorum/requorum/recovery/internal/endpoints"
-	"github.com/requorum/requorum/recovery/internal/facts"
 	"github.com/requorum/requorum/recovery/internal/fault"
-	"github.com/requorum/requorum/recovery/internal/plan"
 	"github.com/requorum/requorum/recovery/internal/rollout"
 	"github.com/requorum/requorum/recovery/internal/wait"
 )
-
-// OutcomeRolledOut means that every member that was to change serves with its new configuration.
-const OutcomeRolledOut Outcome = "rolled-out"
 
 // RolloutOptions steer Rollout.
 type RolloutOptions struct {
@@ -48,7 +39,7 @@ func Rollout(ctx context.Context, target Target, options RolloutOptions) (report
 	defer func() {
 		report.Members, report.Warnings, report.Problems = orEmpty(report.Members), orEmpty(report.Warnings), orEmpty(report.Problems)
 		if err != nil {
-			report.Outcome = NotStarted(err).Outcome
+			report.Outcome = outcomeOf(err)
 		}
 	}()
 	revision, err := options.revision()
@@ -85,34 +76,4 @@ func Rollout(ctx context.Context, target Target, options RolloutOptions) (report
 	err = p.Apply(ctx, session, report.Run, wait.Waiter{Patience: target.patience(), Observe: target.Observe})
 	report.Outcome, report.Members = OutcomeRolledOut, describeManifests(p.Hosts)
 	return report, err
-}
-
-// reasonsNotToEdit lists what rules out any change to a running program's configuration, and returns that as a refusal too.
-func reasonsNotToEdit(c *facts.Cluster, onOpenShift string) ([]string, error) {
-	if len(c.Reached()) == 0 {
-		return nil, errors.New(c.Members[0].AccessError)
-	}
-	problems := slices.Clone(c.Obstacles)
-	switch d, run := plan.Diagnose(c, ""), c.Runs.Unfinished(); {
-	case endpoints.IsOpenShift(c):
-		problems = append(problems, "OpenShift's operators own these files, and would undo any edit; "+onOpenShift)
-	case run != nil:
-		problems = append(problems, fmt.Sprintf("run %s is unfinished; \"requorum status\" says how to finish it", run.ID))
-	case d.Verdict == Split || d.Verdict == Unknown:
-		problems = append(problems, d.Summary)
-	}
-	if len(problems) > 0 {
-		return problems, fault.Refusal("%s", strings.Join(problems, "\n"))
-	}
-	return nil, nil
-}
-
-func confirmEdit[Plan any](confirm func(Plan) error, plan Plan) error {
-	if confirm == nil {
-		return fault.Refusal("the plan was not confirmed")
-	}
-	if err := confirm(plan); err != nil {
-		return fault.Refusal("%w", err)
-	}
-	return nil
 }

@@ -2,7 +2,6 @@ package recovery
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -11,25 +10,6 @@ import (
 	"github.com/requorum/requorum/recovery/internal/parallel"
 	"github.com/requorum/requorum/recovery/internal/plan"
 	"github.com/requorum/requorum/recovery/internal/survey"
-)
-
-// Outcome is how a command ended.
-type Outcome string
-
-// The outcomes.
-const (
-	OutcomeRecovered Outcome = "recovered"
-	// OutcomeDone ends a change of one member.
-	OutcomeDone        Outcome = "done"
-	OutcomeUndone      Outcome = "undone"
-	OutcomeNothingToDo Outcome = "nothing-to-do"
-	// OutcomePlanned ends a dry run whose plan could be carried out.
-	OutcomePlanned Outcome = "planned"
-	// OutcomeDegraded means that the cluster serves, but members are missing or unfenced.
-	OutcomeDegraded Outcome = "degraded"
-	// OutcomeRefused means that nothing has changed.
-	OutcomeRefused Outcome = "refused"
-	OutcomeFailed  Outcome = "failed"
 )
 
 // Report is a plan before it runs, and its result afterwards.
@@ -158,21 +138,6 @@ func describeRun(run *journal.Run, steps []journal.Step) RunReport {
 // describePlan reports on a plan, with the run as it stands now.
 func describePlan(p *plan.Plan, describe func(*plan.Plan) RunReport) Report {
 	return Report{Outcome: OutcomePlanned, Before: new(describeCondition(p.Diagnosis)), RunReport: describe(p), Resumed: p.Resumed, Problems: orEmpty(p.Problems)}
-}
-
-// NotStarted is the report of a command that err stopped before it had a plan.
-func NotStarted(err error) Report {
-	report, _ := ended(Report{RunReport: describeRun(nil, nil), Problems: []string{}}, err)
-	return report
-}
-
-// ended gives a report the outcome that an error calls for.
-func ended(report Report, err error) (Report, error) {
-	report.Outcome = OutcomeFailed
-	if errors.Is(err, ErrRefused) || errors.Is(err, ErrUsage) {
-		report.Outcome = OutcomeRefused
-	}
-	return report, err
 }
 
 // keptBy asks the hosts what a run has set aside. One that cannot say is left out.

@@ -2,7 +2,6 @@ package recovery
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"path"
 	"slices"
@@ -45,10 +44,7 @@ func openBackup(ctx context.Context, target Target, name string, options backup.
 		}
 		return err
 	})
-	if errors.Is(err, snapshot.ErrBadBackup) {
-		err = fault.Usage("%w", err)
-	}
-	return r, err
+	return r, fault.BadBackupAsUsage(err)
 }
 
 func (r *restoring) examine(ctx context.Context, target Target, progress func(done, total int64)) (err error) {
@@ -72,7 +68,7 @@ func (r *restoring) examine(ctx context.Context, target Target, progress func(do
 			r.facts.LoginProblem = fmt.Sprintf("etcd's auth is on in the backup, and --user does not fit it: %v", err)
 		}
 	}
-	r.kits, err = provision.KitsIn(r.Backup)
+	r.kits, err = provision.ReadKits(r.Files)
 	return err
 }
 

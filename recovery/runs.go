@@ -84,8 +84,8 @@ func CleanRuns(ctx context.Context, target Target, options CleanOptions) ([]Past
 
 func selectRuns(session *survey.Session, ids []string) ([]*journal.Run, error) {
 	c := session.Cluster
-	if len(c.Reached()) == 0 {
-		return nil, errors.New(c.Members[0].AccessError)
+	if err := requireAHost(c); err != nil {
+		return nil, err
 	}
 	if len(c.Obstacles) > 0 {
 		return nil, errors.New(c.Obstacles[0])

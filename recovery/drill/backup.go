@@ -46,7 +46,7 @@ func (d *drill) restore(ctx context.Context) error {
 		if opened, err = backup.Open(ctx, d.From, options); err != nil {
 			return err
 		}
-		if _, err := provision.KitsIn(opened); err != nil {
+		if _, err := provision.ReadKits(opened.Files); err != nil {
 			return err
 		}
 		d.original = &original{leased: map[string]bool{}}
@@ -58,10 +58,8 @@ func (d *drill) restore(ctx context.Context) error {
 	if opened != nil {
 		defer opened.Close()
 	}
-	if errors.Is(err, snapshot.ErrBadBackup) {
-		return fault.Usage("%w", err)
-	} else if err != nil {
-		return err
+	if err != nil {
+		return fault.BadBackupAsUsage(err)
 	}
 	report, err := recovery.Recover(ctx, d.target(), recovery.RecoverOptions{
 		From: file, Backup: d.Backup, Consent: recovery.Consent{Confirm: func(recovery.Report) error { return nil }},

@@ -89,8 +89,8 @@ func (s Server) Extra(voters []snapshot.Member) (urls []string) {
 	return urls
 }
 
-// Complete returns the list that Sync gives it. An endpoint that it has keeps its place and its spelling.
-func (s Server) Complete(voters []snapshot.Member) (urls []string, _ error) {
+// complete returns the list that Sync gives it. An endpoint that it has keeps its place and its spelling.
+func (s Server) complete(voters []snapshot.Member) (urls []string, _ error) {
 	for _, e := range s.Endpoints {
 		if slices.ContainsFunc(voters, e.leadsTo) && !slices.Contains(urls, e.URL) {
 			urls = append(urls, e.URL)

@@ -69,7 +69,7 @@ func TestMatch(t *testing.T) {
 	}
 }
 
-func TestLackingAndComplete(t *testing.T) {
+func TestLackingAndcomplete(t *testing.T) {
 	const one, two, three, gone = "https://10.0.0.1:2379", "https://10.0.0.2:2379", "https://10.0.0.3:2379", "https://10.0.0.9:2379"
 	full := one + " " + two + " " + three
 	oldProcess, unsettled := server(full), server(full)
@@ -89,7 +89,7 @@ func TestLackingAndComplete(t *testing.T) {
 	} {
 		var got []string
 		for _, s := range Lacking([]Server{c.server}, voters) {
-			got, _ = s.Complete(voters)
+			got, _ = s.complete(voters)
 		}
 		if strings.Join(got, " ") != c.want {
 			t.Errorf("%s: got %v, want %s", name, got, c.want)
@@ -100,7 +100,7 @@ func TestLackingAndComplete(t *testing.T) {
 	if missing := server(full).Missing([]snapshot.Member{successor}); len(missing) > 0 {
 		t.Errorf("a new member at a listed address is missing: %v", missing)
 	}
-	if urls, err := server(full).Complete([]snapshot.Member{hermit}); err == nil {
+	if urls, err := server(full).complete([]snapshot.Member{hermit}); err == nil {
 		t.Errorf("another host's loopback URL was taken: %v", urls)
 	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/requorum/requorum/recovery/internal/clients"
 	"github.com/requorum/requorum/recovery/internal/facts"
+	"github.com/requorum/requorum/recovery/internal/openshift"
 	"github.com/requorum/requorum/recovery/internal/quorum"
 	"github.com/requorum/requorum/recovery/internal/survey"
 	"github.com/requorum/requorum/recovery/internal/wait"
@@ -18,9 +19,8 @@ import (
 )
 
 const (
-	operatorNamespace = "openshift-etcd"
-	bootstrapMember   = "etcd-bootstrap"
-	suffixAnnotation  = "alpha.installer.openshift.io/dns-suffix"
+	bootstrapMember  = "etcd-bootstrap"
+	suffixAnnotation = "alpha.installer.openshift.io/dns-suffix"
 )
 
 // List is a list of the members' hosts that OpenShift's operator keeps.
@@ -76,7 +76,7 @@ func readLists(ctx context.Context, kube *clients.Kube, voters []snapshot.Member
 	for _, ref := range []clients.Ref{
 		{Resource: "endpoints", Name: "host-etcd"}, {Resource: "endpoints", Name: "host-etcd-2"}, {Resource: "configmaps", Name: "etcd-endpoints"},
 	} {
-		ref.Version, ref.Namespace = "v1", operatorNamespace
+		ref.Version, ref.Namespace = "v1", openshift.Namespace
 		object, err := clients.Get[listObject](ctx, kube, ref)
 		if err == nil {
 			lists = append(lists, compare(ref.String(), object.hosts(), voters))
@@ -85,7 +85,7 @@ func readLists(ctx context.Context, kube *clients.Kube, voters []snapshot.Member
 		}
 	}
 	if len(lists) == 0 {
-		return nil, errors.New("the namespace " + operatorNamespace + " has none of host-etcd, host-etcd-2 and etcd-endpoints")
+		return nil, errors.New("the namespace " + openshift.Namespace + " has none of host-etcd, host-etcd-2 and etcd-endpoints")
 	}
 	return lists, nil
 }

@@ -52,7 +52,7 @@ func InOrder(servers []Server) []Server {
 
 // Check returns the list that a server would get, or says why it could not be given it. It changes nothing.
 func Check(ctx context.Context, session *survey.Session, server Server, voters []snapshot.Member) ([]string, error) {
-	urls, err := server.Complete(voters)
+	urls, err := server.complete(voters)
 	if err != nil {
 		return nil, err
 	}
@@ -68,7 +68,7 @@ func Check(ctx context.Context, session *survey.Session, server Server, voters [
 
 // SyncOne is Sync for one server.
 func SyncOne(ctx context.Context, session *survey.Session, server Server, options Options) error {
-	urls, err := server.Complete(options.Voters)
+	urls, err := server.complete(options.Voters)
 	if err != nil {
 		return err
 	}

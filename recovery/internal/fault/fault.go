@@ -4,6 +4,8 @@ package fault
 import (
 	"errors"
 	"fmt"
+
+	"github.com/requorum/requorum/snapshot"
 )
 
 var (
@@ -29,9 +31,20 @@ func Refusal(format string, args ...any) error {
 	return marked{fmt.Errorf(format, args...), ErrRefused}
 }
 
+// BadBackupAsUsage marks an error that is the fault of a backup that the user named.
+func BadBackupAsUsage(err error) error {
+	if errors.Is(err, snapshot.ErrBadBackup) {
+		return Usage("%w", err)
+	}
+	return err
+}
+
+// IsMarked reports whether an error promises that nothing has changed.
+func IsMarked(err error) bool { return errors.Is(err, ErrUsage) || errors.Is(err, ErrRefused) }
+
 // Plain takes the mark off an error, for when something has changed after all.
 func Plain(err error) error {
-	if errors.Is(err, ErrUsage) || errors.Is(err, ErrRefused) {
+	if IsMarked(err) {
 		return errors.New(err.Error())
 	}
 	return err

@@ -29,8 +29,8 @@ type Discovery struct {
 	Resolver *net.Resolver
 }
 
-// Endpoints returns the client URLs in the records for clients or, with none of those, the standard port of each server.
-func (d Discovery) Endpoints(ctx context.Context) ([]string, error) {
+// endpoints returns the client URLs in the records for clients or, with none of those, the standard port of each server.
+func (d Discovery) endpoints(ctx context.Context) ([]string, error) {
 	ctx, cancel := context.WithTimeout(ctx, askPatience)
 	defer cancel()
 	urls, clientErr := d.lookUp(ctx, "etcd-client", "")

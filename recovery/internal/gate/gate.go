@@ -23,9 +23,6 @@ const (
 	ttl           = 15 * time.Second
 )
 
-// ErrLost means that the turn expired, and another joiner may have the gate.
-var ErrLost = errors.New("this run no longer holds the scaling gate")
-
 // Holder is whose turn it is.
 type Holder struct {
 	Version int    `json:"version"`
@@ -41,14 +38,6 @@ type HeldError struct{ Holder }
 
 func (e HeldError) Error() string {
 	return fmt.Sprintf("the scaling gate is held for %s by run %s", e.Member, e.Run)
-}
-
-// Turn is one joiner's hold on the gate.
-type Turn struct {
-	Holder
-	etcd *clients.Etcd
-	// Drop stops renewing the turn, which then expires.
-	Drop context.CancelFunc
 }
 
 // Take tries once to take the gate. A run takes over its own turn
@@ -104,18 +93,6 @@ func Clear(ctx context.Context, etcd *clients.Etcd, run string) error {
 	return cmp.Or(forgetJoin(ctx, etcd, held.Lease), revoke(ctx, etcd, held.Lease))
 }
 
-// RenewedBy reports whether the turn is renewed through this member.
-func (t *Turn) RenewedBy(etcd *clients.Etcd) bool { return t.etcd == etcd }
-
-// Check returns ErrLost unless the turn still holds. A lease cannot stop a paused holder, so ask before each change.
-func (t *Turn) Check(ctx context.Context) error {
-	held, err := Current(ctx, t.etcd)
-	if err == nil && (held == nil || held.Lease != t.Lease) {
-		return ErrLost
-	}
-	return err
-}
-
 // Admissible says why the membership cannot take this joiner now. Two unstarted
 // members would leave each other out of their initial cluster, and both fail.
 func Admissible(members []snapshot.Member, peerURLs []string) error {
@@ -125,24 +102,6 @@ func Admissible(members []snapshot.Member, peerURLs []string) error {
 		}
 	}
 	return nil
-}
-
-func (t *Turn) renew(ctx context.Context) {
-	tick := time.NewTicker(ttl / 5)
-	defer tick.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-tick.C:
-		}
-		// A renewal that fails is tried again at the next tick. Check notices if they all did.
-		attempt, cancel := context.WithTimeout(ctx, ttl/5)
-		if stream, err := t.etcd.Leases().LeaseKeepAlive(t.etcd.WithToken(attempt)); err == nil && stream.Send(&pb.LeaseKeepAliveRequest{ID: t.Lease}) == nil {
-			_, _ = stream.Recv()
-		}
-		cancel()
-	}
 }
 
 // Current returns the gate's holder, or nil when it is free.

@@ -51,7 +51,7 @@ func (s Sources) askEtcd(ctx context.Context, joiner Joiner) (*Admission, error)
 	var lookupErr error
 	if s.Discovery != nil {
 		var found []string
-		found, lookupErr = s.Discovery.Endpoints(ctx)
+		found, lookupErr = s.Discovery.endpoints(ctx)
 		endpoints = slices.Concat(endpoints, found)
 	}
 	if len(endpoints) == 0 {

@@ -66,7 +66,7 @@ func TestDiscovery(t *testing.T) {
 		{Domain: "c.test"}:                   nil,
 	} {
 		d.Resolver = resolver
-		if got, err := d.Endpoints(t.Context()); !slices.Equal(got, want) || (err == nil) != (want != nil) {
+		if got, err := d.endpoints(t.Context()); !slices.Equal(got, want) || (err == nil) != (want != nil) {
 			t.Errorf("%+v: got %q, %v; want %q", d, got, err, want)
 		}
 	}

@@ -8,6 +8,9 @@ import (
 	"github.com/requorum/requorum/recovery/internal/clients"
 )
 
+// Namespace holds etcd's pods, and what the operator keeps for them.
+const Namespace = "openshift-etcd"
+
 // OverrideKey lets the operator roll out manifests while the cluster could not lose a member.
 const OverrideKey = "useUnsupportedUnsafeNonHANonProductionUnstableEtcd"
 

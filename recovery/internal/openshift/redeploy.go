@@ -46,7 +46,7 @@ func Observe(ctx context.Context, kube *clients.Kube) (Rollout, error) {
 	}
 	revision, err := clients.Get[struct {
 		Data spec `json:"data"`
-	}](ctx, kube, clients.Ref{Version: "v1", Resource: "configmaps", Namespace: "openshift-etcd", Name: fmt.Sprint("etcd-pod-", found.Status.Latest)})
+	}](ctx, kube, clients.Ref{Version: "v1", Resource: "configmaps", Namespace: Namespace, Name: fmt.Sprint("etcd-pod-", found.Status.Latest)})
 	if err != nil && !errors.Is(err, clients.ErrNotFound) {
 		return Rollout{}, err
 	}

@@ -16,11 +16,8 @@ import (
 
 const maxPEMBytes = 1 << 20
 
-// Authority is a CA whose key is in the operator's memory.
-type Authority = manifests.Authority
-
 // ReadAuthority reads --ca-cert and --ca-key. It returns nil when neither is given.
-func ReadAuthority(certFile, keyFile string) (*Authority, error) {
+func ReadAuthority(certFile, keyFile string) (*manifests.Authority, error) {
 	if certFile == "" && keyFile == "" {
 		return nil, nil
 	}
@@ -63,7 +60,7 @@ type signer struct {
 }
 
 // inMemory goes by the host's clock, as that is the one that its certificate must satisfy.
-func (j *job) inMemory(name string, authority *Authority) signer {
+func (j *job) inMemory(name string, authority *manifests.Authority) signer {
 	return signer{name, func(_ context.Context, order manifests.Order, request []byte) ([]byte, error) {
 		now := time.Now()
 		if clock := j.member.Host.Clock; !clock.IsZero() && clock.Before(now) {

@@ -1,37 +1,12 @@
 package provision
 
 import (
-	"context"
-	"encoding/json"
 	"encoding/pem"
-	"errors"
-	"fmt"
-	"io/fs"
-	"net/url"
-	"path"
 	"slices"
-	"strings"
 
 	"github.com/requorum/requorum/manifests"
-	"github.com/requorum/requorum/recovery/internal/facts"
-	"github.com/requorum/requorum/recovery/internal/fault"
-	"github.com/requorum/requorum/recovery/internal/survey"
 	"github.com/requorum/requorum/remote"
 )
-
-const (
-	kitVersion  = 1
-	kitIndex    = "host.json"
-	maxKits     = 64
-	maxKitBytes = 16 << 20
-)
-
-// File is one file of a bundle.
-type File struct {
-	Name    string
-	Mode    fs.FileMode
-	Content []byte
-}
 
 // Kits are the hosts in a bundle.
 type Kits []kit
@@ -42,134 +17,11 @@ type kit struct {
 	remote.Kit
 }
 
-// Collect reads each reached host's configuration and keys, for a bundle.
-func Collect(ctx context.Context, session *survey.Session) (files []File, warnings []string, _ error) {
-	for _, m := range session.Cluster.Members {
-		if m.Access != facts.Reached {
-			warnings = append(warnings, fmt.Sprintf("%s was not reached, so the bundle lacks its files.", m.Name))
-			continue
-		}
-		found, err := session.Host(m).Kit(ctx, true)
-		if err != nil {
-			return nil, nil, fmt.Errorf("%s: %w", m.Name, err)
-		}
-		found = restorable(found)
-		for _, warning := range found.Warnings {
-			warnings = append(warnings, fmt.Sprintf("On %s, %s.", m.Name, warning))
-		}
-		if found.Blueprint == nil && len(found.Warnings) == 0 {
-			warnings = append(warnings, fmt.Sprintf("%s has no etcd configuration, so the bundle lacks one for it.", m.Name))
-		}
-		packed, err := pack(m.Name, found)
-		if err != nil {
-			return nil, nil, err
-		}
-		files = append(files, packed...)
-	}
-	if _, err := ReadKits(files); err != nil {
-		// Not wrapped: this is no fault of the user's input.
-		return nil, nil, fmt.Errorf("a bundle of these hosts would be refused at its restore, so save without --bundle: %s", err.Error())
-	}
-	return files, warnings, nil
-}
-
-// restorable keeps only the files of a blueprint for which ReadKits would refuse the whole bundle.
-func restorable(k remote.Kit) remote.Kit {
-	if k.Blueprint != nil && !complete(k.Blueprint) {
-		k.Warnings = append(k.Warnings, "etcd's configuration is incomplete, or is made at each boot, so the bundle cannot rebuild it")
-		k.Others, k.Blueprint = allFiles(k), nil
-	}
-	return k
-}
-
-func complete(b *manifests.Blueprint) bool {
-	e := b.Host.Etcd
-	return e != nil && len(e.PeerURLs) > 0 && len(e.ListenPeerURLs) > 0 && len(b.Configuration) > 0 && path.IsAbs(e.Service.Path)
-}
-
-func pack(name string, k remote.Kit) (files []File, _ error) {
-	dir := "hosts/" + url.PathEscape(name)
-	if strings.Trim(name, ".") == "" {
-		dir = "hosts/_" + name
-	}
-	for _, file := range allFiles(k) {
-		files = append(files, File{Name: dir + "/files" + file.Path, Mode: k.Owners[file.Path].Mode, Content: file.Content})
-	}
-	if k.Blueprint != nil {
-		k.Blueprint = new(*k.Blueprint)
-		k.Blueprint.Files = nil
-	}
-	k.Others, k.Warnings, k.HasKubeadm = nil, nil, false
-	index, err := json.MarshalIndent(kit{kitVersion, k}, "", " ")
-	return slices.Insert(files, 0, File{Name: dir + "/" + kitIndex, Mode: 0o600, Content: append(index, '\n')}), err
-}
-
 func allFiles(k remote.Kit) []manifests.File {
 	if k.Blueprint == nil {
 		return k.Others
 	}
 	return slices.Concat(k.Blueprint.Files, k.Others)
-}
-
-// ReadKits reads what Collect wrote. It ignores the files outside hosts/.
-func ReadKits(files []File) (kits Kits, _ error) {
-	var names []string
-	indexes, contents := map[string][]byte{}, map[string][]manifests.File{}
-	sizes, seen := map[string]int{}, map[string]bool{}
-	for _, file := range files {
-		inside, isHost := strings.CutPrefix(file.Name, "hosts/")
-		if !isHost {
-			continue
-		}
-		name, rest, _ := strings.Cut(inside, "/")
-		if !fs.ValidPath(file.Name) || seen[file.Name] || strings.ContainsRune(file.Name, 0) {
-			return nil, fault.Usage("the bundle holds %q twice, or that path escapes its directory; use another backup", file.Name)
-		}
-		if _, known := sizes[name]; !known {
-			names = append(names, name)
-		}
-		if seen[file.Name], sizes[name] = true, sizes[name]+len(file.Content); sizes[name] > maxKitBytes || len(names) > maxKits {
-			return nil, fault.Usage("the bundle is over the limits of %d hosts and 16 MiB of files for each; use another backup", maxKits)
-		}
-		if rest == kitIndex {
-			indexes[name] = file.Content
-		} else if hostPath, isFile := strings.CutPrefix(rest, "files/"); isFile {
-			contents[name] = append(contents[name], manifests.File{Path: "/" + hostPath, Content: file.Content})
-		}
-	}
-	for _, name := range names {
-		k, err := unpack(indexes[name], contents[name])
-		if err != nil {
-			return nil, fault.Usage("the bundle's %q %w", "hosts/"+name+"/"+kitIndex, err)
-		}
-		kits = append(kits, k)
-	}
-	return kits, nil
-}
-
-func unpack(index []byte, files []manifests.File) (k kit, _ error) {
-	if err := json.Unmarshal(index, &k); k.Version > kitVersion {
-		return k, fmt.Errorf("has format version %d, and this release reads %d; use the release that wrote it", k.Version, kitVersion)
-	} else if err != nil || k.Version < 1 {
-		return k, errors.New("is missing or damaged; use another backup")
-	}
-	b := k.Blueprint
-	if k.Others = slices.Clone(files); b == nil {
-		return k, nil
-	}
-	if !complete(b) {
-		return k, errors.New("is incomplete; use another backup")
-	}
-	b.Files = nil
-	for _, wanted := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(b.Configuration, b.Certificates, b.Keys)))) {
-		i := slices.IndexFunc(files, func(f manifests.File) bool { return f.Path == wanted })
-		if i < 0 {
-			return k, fmt.Errorf("names %q, which the bundle lacks; use another backup", wanted)
-		}
-		b.Files = append(b.Files, files[i])
-		k.Others = slices.DeleteFunc(k.Others, func(f manifests.File) bool { return f.Path == wanted })
-	}
-	return k, nil
 }
 
 // forHost is what the member's own host may be sent: its keys, but no CA's.
@@ -193,7 +45,7 @@ func (kits Kits) openShift() bool {
 	return slices.ContainsFunc(kits, func(k kit) bool { return k.Blueprint != nil && k.Blueprint.Host.Etcd.OpenShift })
 }
 
-func (kits Kits) authorities() (found []*Authority) {
+func (kits Kits) authorities() (found []*manifests.Authority) {
 	for _, k := range kits {
 		found = append(found, manifests.FindAuthorities(allFiles(k.Kit))...)
 	}

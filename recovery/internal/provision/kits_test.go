@@ -9,6 +9,7 @@ import (
 
 	"github.com/requorum/requorum/recovery/internal/facts"
 	"github.com/requorum/requorum/recovery/internal/fault"
+	"github.com/requorum/requorum/snapshot/backup"
 	"github.com/rogpeppe/go-internal/txtar"
 )
 
@@ -21,7 +22,7 @@ func (s *site) bundled() {
 	}
 	s.reopen()
 	s.session.Cluster.Members[0].Access = facts.Unreachable
-	s.options.Kits, err = ReadKits(append(files, File{Name: "snapshot.db"}))
+	s.options.Kits, err = ReadKits(append(files, backup.File{Name: "snapshot.db"}))
 	s.must(err)
 }
 
@@ -52,11 +53,11 @@ func TestANewHostIsBuiltFromAnothersKit(t *testing.T) {
 	s.carry(run)
 }
 
-func storedKit(t testing.TB) (files []File) {
+func storedKit(t testing.TB) (files []backup.File) {
 	archive, err := txtar.ParseFile("testdata/kit-v1.txtar")
 	same(t, nil, err)
 	for _, file := range archive.Files {
-		files = append(files, File{Name: file.Name, Mode: 0o644, Content: file.Data})
+		files = append(files, backup.File{Name: file.Name, Mode: 0o644, Content: file.Data})
 	}
 	return files
 }
@@ -96,8 +97,10 @@ func TestAHostThatCannotBeRebuiltDoesNotSpoilTheBundle(t *testing.T) {
 
 func TestBadKitsAreRefused(t *testing.T) {
 	stored := storedKit(t)
-	index := func(content string) []File { return []File{{Name: stored[0].Name, Content: []byte(content)}} }
-	for want, files := range map[string][]File{
+	index := func(content string) []backup.File {
+		return []backup.File{{Name: stored[0].Name, Content: []byte(content)}}
+	}
+	for want, files := range map[string][]backup.File{
 		"escapes":                {{Name: "hosts/cp2/files/../../../etc/passwd"}},
 		"twice":                  slices.Concat(stored, stored),
 		"missing or damaged":     stored[1:],
@@ -117,7 +120,7 @@ func FuzzKitIndex(f *testing.F) {
 	stored := storedKit(f)
 	f.Add(stored[0].Content)
 	f.Fuzz(func(_ *testing.T, index []byte) {
-		kits, _ := ReadKits(append([]File{{Name: stored[0].Name, Content: index}}, stored[1:]...))
+		kits, _ := ReadKits(append([]backup.File{{Name: stored[0].Name, Content: index}}, stored[1:]...))
 		j := job{Options: Options{Kits: kits}}
 		_, _, _ = kits.anyModel(), kits.authorities(), j.bundledKit()
 	})

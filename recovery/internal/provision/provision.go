@@ -20,7 +20,7 @@ import (
 type Options struct {
 	Name, Address string
 	PeerURLs      []string
-	Authority     *Authority
+	Authority     *manifests.Authority
 	Kits          Kits
 }
 
@@ -81,7 +81,7 @@ func Carry(ctx context.Context, session *survey.Session, m *facts.Member, run st
 	if m.Etcd() == nil {
 		return fmt.Errorf("%s: its etcd configuration vanished; run the command again", m.Name)
 	}
-	if !slices.Equal(m.PeerURLs, m.Etcd().PeerURLs) && !loopback(m.PeerURLs) {
+	if !slices.Equal(m.PeerURLs, m.Etcd().PeerURLs) && !allLoopback(m.PeerURLs) {
 		m.Aliases = append(m.Aliases, m.PeerURLs...)
 	}
 	m.Name, m.PeerURLs = m.Etcd().Name, m.Etcd().PeerURLs

@@ -18,16 +18,13 @@ const fromBundle = "the bundle"
 // isUnconfigured reports whether a reached host has no etcd, or only a package's
 // untouched default: one with a loopback peer URL, in a cluster whose peers are not.
 func isUnconfigured(c *facts.Cluster, m *facts.Member) bool {
-	return m.Etcd() == nil || loopback(m.Etcd().PeerURLs) && c.Find(func(other *facts.Member) bool {
-		return other != m && len(other.PeerURLs) > 0 && !loopback(other.PeerURLs)
+	return m.Etcd() == nil || allLoopback(m.Etcd().PeerURLs) && c.Find(func(other *facts.Member) bool {
+		return other != m && len(other.PeerURLs) > 0 && !allLoopback(other.PeerURLs)
 	}) != nil
 }
 
-func loopback(urls []string) bool {
-	return !slices.ContainsFunc(urls, func(url string) bool {
-		host := facts.Hostname(url)
-		return host != "localhost" && !net.ParseIP(host).IsLoopback()
-	})
+func allLoopback(urls []string) bool {
+	return !slices.ContainsFunc(urls, func(url string) bool { return !facts.IsLoopback(url) })
 }
 
 // others lists the hosts that could serve as a model, the most trustworthy first.
@@ -44,8 +41,8 @@ func (j *job) others() []*facts.Member {
 
 // unconfigured also serves hosts that all have a package's default, where only the bundle knows better.
 func (j *job) unconfigured(m *facts.Member) bool {
-	return isUnconfigured(j.session.Cluster, m) || loopback(m.Etcd().PeerURLs) && slices.ContainsFunc(j.Kits, func(k kit) bool {
-		return k.Blueprint != nil && !loopback(k.Blueprint.Host.Etcd.PeerURLs)
+	return isUnconfigured(j.session.Cluster, m) || allLoopback(m.Etcd().PeerURLs) && slices.ContainsFunc(j.Kits, func(k kit) bool {
+		return k.Blueprint != nil && !allLoopback(k.Blueprint.Host.Etcd.PeerURLs)
 	})
 }
 
