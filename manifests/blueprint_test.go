@@ -48,7 +48,7 @@ func carryOut(t fataler, s Search, d Design) (Fitting, tree) {
 	for _, piece := range slices.Concat(fitting.Credentials, fitting.Configuration) {
 		written[piece.Path] = string(piece.Content)
 	}
-	written.writeTo(t, s.Root)
+	written.writeTo(t, s.root)
 	s.Unit = fitting.Etcd.Service.Unit
 	equal(t, fitting.Etcd, *discover(t, s).Etcd)
 	equal(t, "existing", fitting.Etcd.InitialClusterState)
@@ -103,7 +103,7 @@ func TestAnyNameAndAddressReadsBack(t *testing.T) {
 		model, ip := models[rapid.SampledFrom(layouts).Draw(t, "layout")], ips.Draw(t, "ip")
 		d := design(model, names.Draw(t, "name"), ip)
 		d.Address = rapid.SampledFrom([]string{ip, "cp1.example.org"}).Draw(t, "address")
-		fitting, _ := carryOut(t, Search{Root: root}, d)
+		fitting, _ := carryOut(t, Search{root: root}, d)
 
 		got, like := fitting.Etcd, model.Host.Etcd
 		moved := func(urls []string, host string) string {
@@ -114,7 +114,7 @@ func TestAnyNameAndAddressReadsBack(t *testing.T) {
 		equal(t, moved(slices.Concat(like.ListenPeerURLs, like.ListenClientURLs), ip), fmt.Sprint(slices.Concat(got.ListenPeerURLs, got.ListenClientURLs)))
 		equal(t, fmt.Sprint(like.DataDir, like.WALDir, like.QuotaBytes, like.User, like.Kubeadm), fmt.Sprint(got.DataDir, got.WALDir, got.QuotaBytes, got.User, got.Kubeadm))
 		d.Own = &got
-		again, _ := carryOut(t, Search{Root: root}, d)
+		again, _ := carryOut(t, Search{root: root}, d)
 		equal(t, 0, len(again.Configuration))
 	})
 }

@@ -7,17 +7,13 @@ import (
 	"encoding/pem"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/requorum/requorum/manifests/internal/hostfs"
 )
 
 // Certificate is the public part of a certificate file.
 type Certificate struct {
-	Path       string    `json:"path"`
-	CommonName string    `json:"commonName"`
-	NotBefore  time.Time `json:"notBefore"`
-	NotAfter   time.Time `json:"notAfter"`
+	Path string `json:"path"`
 	// Chain holds every certificate in the file as DER, the leaf first.
 	Chain [][]byte `json:"chain"`
 }
@@ -37,8 +33,7 @@ type Certificates struct {
 
 // CertificateProblem is a fault that would stop a member or its join.
 type CertificateProblem struct {
-	Member  string `json:"member"`
-	Expired bool   `json:"expired,omitempty"`
+	Member string `json:"member"`
 	// Text names the file, the cause and the fix.
 	Text string `json:"text"`
 }
@@ -96,7 +91,7 @@ func (r *certificateReader) pair(certFile, keyFile string) *Certificate {
 			r.report(fmt.Sprintf("%s does not match %s, or is not a plain PEM key; restore the key, or issue the pair again", keyFile, certFile))
 		}
 	}
-	return &Certificate{Path: certFile, CommonName: leaf.Subject.CommonName, NotBefore: leaf.NotBefore, NotAfter: leaf.NotAfter, Chain: toDER(chain)}
+	return &Certificate{Path: certFile, Chain: toDER(chain)}
 }
 
 // readChain returns the certificates in a PEM file, and leaves out any key beside them.

@@ -60,10 +60,9 @@ func TestCheckCertificates(t *testing.T) {
 	serverOnly, clientOnly := usage(x509.ExtKeyUsageServerAuth), usage(x509.ExtKeyUsageClientAuth)
 	elsewhere := []string{"https://10.9.9.9:2380"}
 	for name, test := range map[string]struct {
-		files   tree // on cp1
-		change  func(*Etcd)
-		want    string
-		expired bool
+		files  tree // on cp1
+		change func(*Etcd)
+		want   string
 	}{
 		"sound":                   {},
 		"CRLF":                    {files: tree{"/peer": strings.ReplaceAll(leaf(), "\n", "\r\n")}},
@@ -77,11 +76,11 @@ func TestCheckCertificates(t *testing.T) {
 		"separate dialling pair": {files: tree{"/peer": leaf(serverOnly), "/dial": leaf(clientOnly)},
 			change: func(e *Etcd) { e.Peer.DialCert, e.Peer.DialKey = "/dial", "/key" }},
 
-		"expired peer":         {files: tree{"/peer": leaf(expired)}, want: "/peer expired on 2030-05-31 23:00 UTC; renew", expired: true},
+		"expired peer":         {files: tree{"/peer": leaf(expired)}, want: "/peer expired on 2030-05-31 23:00 UTC; renew"},
 		"early server":         {files: tree{"/server": leaf(early)}, want: "/server is not valid until"},
-		"expired peer CA":      {files: tree{"/peer-ca": otherCA.pem + oldCA.pem}, want: `the CA "ca" in /peer-ca expired`, expired: true},
-		"expired client CA":    {files: tree{"/ca": oldCA.pem}, want: `the CA "ca" in /ca expired`, expired: true},
-		"expired intermediate": {files: tree{"/peer": issue(t, "leaf", middle).pem + oldMiddle.pem}, want: `the CA "middle" in /peer expired`, expired: true},
+		"expired peer CA":      {files: tree{"/peer-ca": otherCA.pem + oldCA.pem}, want: `the CA "ca" in /peer-ca expired`},
+		"expired client CA":    {files: tree{"/ca": oldCA.pem}, want: `the CA "ca" in /ca expired`},
+		"expired intermediate": {files: tree{"/peer": issue(t, "leaf", middle).pem + oldMiddle.pem}, want: `the CA "middle" in /peer expired`},
 		"another's peer":       {change: func(e *Etcd) { e.PeerURLs = elsewhere }, want: "/peer does not cover the advertised host 10.9.9.9"},
 		"another's server":     {change: func(e *Etcd) { e.ClientURLs = elsewhere }, want: "/server does not cover"},
 		"peer cannot dial":     {files: tree{"/peer": leaf(serverOnly)}, want: "/peer lacks the key usage clientAuth"},
@@ -110,7 +109,7 @@ func TestCheckCertificates(t *testing.T) {
 			got := CheckCertificates(members, certs, today)
 			if test.want == "" {
 				equal(t, nil, got)
-			} else if len(got) != 1 || got[0].Member != "cp1" || got[0].Expired != test.expired || !strings.Contains(got[0].Text, test.want) {
+			} else if len(got) != 1 || got[0].Member != "cp1" || !strings.Contains(got[0].Text, test.want) {
 				t.Fatalf("got %+v, want one problem on cp1 with %q", got, test.want)
 			}
 		})
@@ -126,7 +125,7 @@ func TestReadCertificatesLeavesOutAKeyInTheSameFile(t *testing.T) {
 	var received Certificates
 	must(t, json.Unmarshal(wire, &received))
 	der := [][]byte{block.Bytes}
-	equal(t, Certificates{Peer: &Certificate{"/both", "leaf", id.cert.NotBefore, id.cert.NotAfter, der}, PeerCAs: der}, received)
+	equal(t, Certificates{Peer: &Certificate{"/both", der}, PeerCAs: der}, received)
 }
 
 func TestClientCertsNeedTheirUsageAndPreferTheUnexpired(t *testing.T) {

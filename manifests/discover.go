@@ -22,7 +22,7 @@ type candidate struct {
 	err     error // why it cannot be used
 }
 
-func (s Search) files() *hostfs.FS { return hostfs.New(s.Root, s.Parked) }
+func (s Search) files() *hostfs.FS { return hostfs.New(s.root, s.Parked) }
 
 // Discover finds the host's etcd, its control plane and its credentials.
 func Discover(s Search) (Host, error) {
@@ -87,7 +87,7 @@ func only(candidates []candidate, name string) (*member, error) {
 	case 1:
 		return candidates[0].member, candidates[0].err
 	}
-	return nil, fmt.Errorf("%w: %s runs more than one etcd; give each a pod of its own", ErrUnsupported, name)
+	return nil, fmt.Errorf("%w: %s runs more than one etcd; give each a pod of its own", errUnsupported, name)
 }
 
 func choose(pods, units []candidate, components []Component) (*member, error) {

@@ -67,7 +67,7 @@ func TestKubespray(t *testing.T) {
 		{CA: ssl + "ca.pem", Cert: ssl + "ops.pem", Key: ssl + "ops-key.pem"},
 	}, host.ClientCerts)
 
-	must(t, os.Remove(s.Root+"/etc/kubernetes/manifests/kube-apiserver.yaml"))
+	must(t, os.Remove(s.root+"/etc/kubernetes/manifests/kube-apiserver.yaml"))
 	_, err := Discover(s)
 	wantError(t, err, `"unit: etcd-events.service" or "unit: etcd.service"`)
 	s.Unit = "etcd-events"
@@ -243,14 +243,14 @@ func TestRefusals(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			_, err := Discover(test.files.host(t))
 			wantError(t, err, test.want)
-			equal(t, test.unsupported, errors.Is(err, ErrUnsupported))
+			equal(t, test.unsupported, errors.Is(err, errUnsupported))
 		})
 	}
 }
 
 func TestPipeInTheManifestDirectoryDoesNotBlock(t *testing.T) {
 	s := sample(t, "kubeadm").host(t)
-	must(t, syscall.Mkfifo(s.Root+"/etc/kubernetes/manifests/pipe", 0o600))
+	must(t, syscall.Mkfifo(s.root+"/etc/kubernetes/manifests/pipe", 0o600))
 	equal(t, "cp1", discover(t, s).Etcd.Name)
 }
 
@@ -279,7 +279,7 @@ func TestParkedManifestsStayWhereTheyWere(t *testing.T) {
 	s.Parked = map[string]string{etcdPod: "/var/parked/1", etcdPod + ".bak": "/var/parked/2", scheduler: "/var/parked/3"}
 	for original, now := range s.Parked {
 		equal(t, host, discover(t, s))
-		must(t, os.Rename(s.Root+original, s.Root+now))
+		must(t, os.Rename(s.root+original, s.root+now))
 	}
 	equal(t, host, discover(t, s))
 	got, err := Rewrite(s, *host.Etcd, pair)
@@ -292,8 +292,8 @@ func BenchmarkDiscoverAmong500Units(b *testing.B) {
 	for i := range 500 {
 		files[fmt.Sprintf("/usr/lib/systemd/system/u%d.service", i)] = service(strings.Repeat("# a comment\n", 80), "ExecStart=/bin/true")
 	}
-	s := Search{Root: b.TempDir()}
-	files.writeTo(b, s.Root)
+	s := Search{root: b.TempDir()}
+	files.writeTo(b, s.root)
 	for b.Loop() {
 		discover(b, s)
 	}

@@ -115,7 +115,7 @@ func (r *reader) fail(err error) { r.err = cmp.Or(r.err, err) }
 func (r *reader) text(name string) string {
 	value := r.settings.Values[name]
 	if strings.Contains(value, launch.Unknown) {
-		r.fail(fmt.Errorf("%w: %s depends on a valueFrom, which only the kubelet knows; write the value out", ErrUnsupported, name))
+		r.fail(fmt.Errorf("%w: %s depends on a valueFrom, which only the kubelet knows; write the value out", errUnsupported, name))
 	}
 	return value
 }
@@ -159,7 +159,7 @@ func (r *reader) directories() {
 	case r.WALDir == "":
 		r.fail(fmt.Errorf("the WAL directory %q %s", walDir, advice))
 	case r.command.HostPath(path.Join(dataDir, "member/snap")) != path.Join(r.DataDir, "member/snap"):
-		r.fail(fmt.Errorf("%w: another volume is mounted inside the data directory %q; mount it as one", ErrUnsupported, dataDir))
+		r.fail(fmt.Errorf("%w: another volume is mounted inside the data directory %q; mount it as one", errUnsupported, dataDir))
 	case r.WALDir == path.Join(r.DataDir, "member/wal"):
 		r.WALDir = ""
 	}

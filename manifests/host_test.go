@@ -72,7 +72,7 @@ func (files tree) host(t *testing.T) Search {
 	t.Helper()
 	root := t.TempDir()
 	files.writeTo(t, root)
-	return Search{Root: root}
+	return Search{root: root}
 }
 
 func discover(t fataler, s Search) Host {
@@ -95,7 +95,7 @@ func rewrite(t fataler, s Search, cluster []Peer) tree {
 	for _, file := range files {
 		changed[file.Path] = string(file.Content)
 	}
-	changed.writeTo(t, s.Root)
+	changed.writeTo(t, s.root)
 	before.InitialCluster, before.InitialClusterState, before.ForceNewCluster = cluster, "existing", false
 	after := *discover(t, s).Etcd
 	equal(t, before, after)

@@ -65,7 +65,7 @@ func TestIssuedCertificatesPassTheClustersChecks(t *testing.T) {
 				must(t, err)
 				cert, err := authorityOf(t, short).Issue(order, request, today)
 				must(t, err)
-				tree{order.Key.Path: string(key), order.Cert.Path: string(cert)}.writeTo(t, s.Root)
+				tree{order.Key.Path: string(key), order.Cert.Path: string(cert)}.writeTo(t, s.root)
 			}
 			certs := map[string]Certificates{"cp1": ReadCertificates(test.model.host(t), *model.Host.Etcd), "cp4": ReadCertificates(s, fitting.Etcd)}
 			equal(t, nil, CheckCertificates(map[string]Etcd{"cp1": *model.Host.Etcd, "cp4": fitting.Etcd}, certs, today))

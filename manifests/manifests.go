@@ -1,13 +1,14 @@
 // Package manifests finds out how etcd and the Kubernetes control plane are
-// configured on a host, and works out the edits that change etcd's initial
-// cluster. It only reads files: it runs no command and writes nothing.
+// configured on a host. It works out the edits that change that, and the files
+// and certificates that a new member needs. It only reads files: it runs no
+// command and writes nothing.
 package manifests
 
 import "errors"
 
-// ErrUnsupported is wrapped by the error for an etcd that is there, but is run
+// errUnsupported is wrapped by the error for an etcd that is there, but is run
 // in a way that this package cannot read or change safely.
-var ErrUnsupported = errors.New("unsupported etcd deployment")
+var errUnsupported = errors.New("unsupported etcd deployment")
 
 // Kind is the way in which a program is started.
 type Kind string
@@ -129,18 +130,18 @@ type Host struct {
 
 // Search says where to look. Its zero value searches this host.
 type Search struct {
-	// Root is a prefix for every path read. Returned paths do not include it.
-	Root string `json:"root,omitempty"`
 	// Manifest or Unit names the etcd to use.
-	Manifest string `json:"manifest,omitempty"`
-	Unit     string `json:"unit,omitempty"`
+	Manifest, Unit string
 	// Parked maps a manifest's original path to where it lies now. Such a
 	// manifest is treated as if it were at its original path.
-	Parked map[string]string `json:"parked,omitempty"`
+	Parked map[string]string
+
+	// root is a prefix for every path read, for tests. Returned paths do not include it.
+	root string
 }
 
-// File is the new content of a file. Path is the original path, also for a
-// parked manifest.
+// File is what a file holds, or is to hold. Path is the original path, also for
+// a parked manifest.
 type File struct {
 	Path    string `json:"path"`
 	Content []byte `json:"content"`

@@ -33,17 +33,17 @@ func openShiftCandidate(fsys *hostfs.FS, p staticPod) (c candidate, ok bool) {
 	etcd := p.Container("etcd")
 	switch {
 	case p.Container("etcd-member") != nil:
-		c.err = fmt.Errorf("%w: %s is the etcd of OpenShift 4.1 to 4.3; recover it with \"/usr/local/bin/etcd-snapshot-restore.sh\" on one master, then \"/usr/local/bin/etcd-member-recover.sh\" on the others", ErrUnsupported, p.Path)
+		c.err = fmt.Errorf("%w: %s is the etcd of OpenShift 4.1 to 4.3; recover it with \"/usr/local/bin/etcd-snapshot-restore.sh\" on one master, then \"/usr/local/bin/etcd-member-recover.sh\" on the others", errUnsupported, p.Path)
 	case etcd == nil && p.Container("etcdctl") != nil:
-		c.err = fmt.Errorf("%w: Pacemaker runs the etcd of this two-node OpenShift cluster; see \"pcs status\", then try \"pcs resource cleanup etcd\", or restore a backup with \"/usr/local/bin/cluster-restore.sh DIRECTORY\"", ErrUnsupported)
+		c.err = fmt.Errorf("%w: Pacemaker runs the etcd of this two-node OpenShift cluster; see \"pcs status\", then try \"pcs resource cleanup etcd\", or restore a backup with \"/usr/local/bin/cluster-restore.sh DIRECTORY\"", errUnsupported)
 	case etcd == nil || p.Name != "etcd":
 		return c, false
 	case slices.ContainsFunc(etcd.Argv, func(arg string) bool { return strings.Contains(arg, openShiftDiscovery) }):
 		c.member, c.err = openShiftMember(fsys, p, etcd)
 	case etcd.Env["ETCD_STATIC_POD_REV"] != "":
-		c.err = fmt.Errorf("%w: %s is OpenShift's restore pod, which restores again each time that it starts; put the normal manifest back with \"cp %s %[2]s\"", ErrUnsupported, p.Path, normalManifest(fsys))
+		c.err = fmt.Errorf("%w: %s is OpenShift's restore pod, which restores again each time that it starts; put the normal manifest back with \"cp %s %[2]s\"", errUnsupported, p.Path, normalManifest(fsys))
 	default:
-		c.err = fmt.Errorf("%w: %s does not start etcd as OpenShift's operator does; put the normal manifest back with \"cp %s %[2]s\"", ErrUnsupported, p.Path, normalManifest(fsys))
+		c.err = fmt.Errorf("%w: %s does not start etcd as OpenShift's operator does; put the normal manifest back with \"cp %s %[2]s\"", errUnsupported, p.Path, normalManifest(fsys))
 	}
 	return c, true
 }
@@ -68,7 +68,7 @@ func openShiftDisabled(fsys *hostfs.FS) error {
 func openShiftMember(fsys *hostfs.FS, p staticPod, container *pod.Container) (*member, error) {
 	command, err := scriptedEtcd(container.Command)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %s: %w; put OpenShift's normal manifest back with \"cp %s %[2]s\"", ErrUnsupported, p.Path, err, normalManifest(fsys))
+		return nil, fmt.Errorf("%w: %s: %w; put OpenShift's normal manifest back with \"cp %s %[2]s\"", errUnsupported, p.Path, err, normalManifest(fsys))
 	}
 	m, err := readMember(fsys, Etcd{Service: p.service, Files: []string{p.Path}, User: container.User, OpenShift: true, Enabled: true}, command)
 	if err != nil {

@@ -110,7 +110,7 @@ func TestOpenShiftRefusals(t *testing.T) {
 			_, err := Discover(test.files.host(t))
 			wantError(t, err, test.cause)
 			wantError(t, err, test.next)
-			equal(t, test.unsupported, errors.Is(err, ErrUnsupported))
+			equal(t, test.unsupported, errors.Is(err, errUnsupported))
 		})
 	}
 }

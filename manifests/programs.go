@@ -56,7 +56,7 @@ func startsContainer(argv []string) bool {
 }
 
 func wrapped(file string) error {
-	return fmt.Errorf("%w: %s starts etcd through a script or another program, which hides its settings; make it run etcd directly", ErrUnsupported, file)
+	return fmt.Errorf("%w: %s starts etcd through a script or another program, which hides its settings; make it run etcd directly", errUnsupported, file)
 }
 
 var talos = regexp.MustCompile(`(?m)^ID="?talos"?\s*$`)
@@ -69,11 +69,11 @@ func otherProduct(fsys *hostfs.FS, catalog *systemd.Catalog, found *member, s Se
 		ownsFound := found != nil && strings.HasPrefix(found.DataDir, dir)
 		if ownsFound || s.Unit != "" && strings.TrimSuffix(s.Unit, ".service")+".service" == product.unit ||
 			!inUse && (fsys.IsDir(dir+"etcd") || catalog.Enabled(product.unit)) {
-			return fmt.Errorf("%w: %s manages its own etcd; stop %s on every server, and run \"%s server --cluster-reset\" on one", ErrUnsupported, product.name, product.unit, product.program)
+			return fmt.Errorf("%w: %s manages its own etcd; stop %s on every server, and run \"%s server --cluster-reset\" on one", errUnsupported, product.name, product.unit, product.program)
 		}
 	}
 	if release, _ := fsys.Read("/etc/os-release"); talos.Match(release) {
-		return fmt.Errorf("%w: Talos manages its own etcd; recover it with \"talosctl bootstrap --recover-from SNAPSHOT\"", ErrUnsupported)
+		return fmt.Errorf("%w: Talos manages its own etcd; recover it with \"talosctl bootstrap --recover-from SNAPSHOT\"", errUnsupported)
 	}
 	return nil
 }

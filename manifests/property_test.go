@@ -94,7 +94,7 @@ func TestRewriteProperties(t *testing.T) {
 		root, err := os.MkdirTemp(parent, "")
 		must(t, err)
 		files.writeTo(t, root)
-		s := Search{Root: root}
+		s := Search{root: root}
 		allowed := discover(t, s).Etcd.Files
 		// The second round edits what the first one wrote.
 		for range 2 {

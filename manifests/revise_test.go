@@ -35,7 +35,7 @@ func TestReviseSetsAndUnsetsInEveryLayout(t *testing.T) {
 				revise := func(r Revision) {
 					files, err := Revise(s, e, r)
 					must(t, err)
-					asTree(files).writeTo(t, s.Root)
+					asTree(files).writeTo(t, s.root)
 					got, err := Settings(s, e)
 					must(t, err)
 					equal(t, want, got)

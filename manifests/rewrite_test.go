@@ -165,14 +165,14 @@ func TestRewriteRefusals(t *testing.T) {
 func TestRewriteNoticesAnotherMember(t *testing.T) {
 	s := tree{etcdPod: podWith("command: [etcd, --name=cp1]")}.host(t)
 	e := discover(t, s).Etcd
-	tree{etcdPod: podWith("command: [etcd, --name=cp2]")}.writeTo(t, s.Root)
+	tree{etcdPod: podWith("command: [etcd, --name=cp2]")}.writeTo(t, s.root)
 	_, err := Rewrite(s, *e, pair)
 	wantError(t, err, `now describes member "cp2"`)
 }
 
 func TestProcess(t *testing.T) {
 	const config = "name: cp1\ndata-dir: /d\n"
-	file := filepath.Join(tree{"/c.yaml": config}.host(t).Root, "c.yaml")
+	file := filepath.Join(tree{"/c.yaml": config}.host(t).root, "c.yaml")
 	e, err := FromConfigFile(file)
 	must(t, err)
 	equal(t, Service{Kind: Process, Path: file}, e.Service)

@@ -17,7 +17,7 @@ func CheckCertificates(members map[string]Etcd, certs map[string]Certificates, n
 	for _, name := range slices.Sorted(maps.Keys(members)) {
 		e, own := members[name], certs[name]
 		for _, problem := range own.Problems {
-			c.report(name, false, "%s", problem)
+			c.report(name, "%s", problem)
 		}
 		if anyTLS(e.ClientURLs) && !e.Client.Auto {
 			c.checkServer(name, e, own)
@@ -37,8 +37,8 @@ type checker struct {
 	problems []CertificateProblem
 }
 
-func (c *checker) report(member string, expired bool, format string, args ...any) {
-	problem := CertificateProblem{Member: member, Expired: expired, Text: fmt.Sprintf(format, args...)}
+func (c *checker) report(member, format string, args ...any) {
+	problem := CertificateProblem{Member: member, Text: fmt.Sprintf(format, args...)}
 	if !slices.Contains(c.problems, problem) {
 		c.problems = append(c.problems, problem)
 	}
@@ -77,13 +77,13 @@ func (c *checker) checkLeaf(name string, cert *Certificate, usage x509.ExtKeyUsa
 	}
 	chain := parseAll(cert.Chain)
 	if len(chain) == 0 {
-		c.report(name, false, "%s holds no valid certificate; issue it again", cert.Path)
+		c.report(name, "%s holds no valid certificate; issue it again", cert.Path)
 		return nil
 	}
 	c.checkDates(name, cert.Path, chain[0], false)
 	if !allows(chain[0], usage) {
 		purpose := map[x509.ExtKeyUsage]string{x509.ExtKeyUsageServerAuth: "serverAuth", x509.ExtKeyUsageClientAuth: "clientAuth"}[usage]
-		c.report(name, false, "%s lacks the key usage %s; issue it again with that usage", cert.Path, purpose)
+		c.report(name, "%s lacks the key usage %s; issue it again with that usage", cert.Path, purpose)
 	}
 	// One working URL is enough: peers and clients try the next.
 	var hosts []string
@@ -95,7 +95,7 @@ func (c *checker) checkLeaf(name string, cert *Certificate, usage x509.ExtKeyUsa
 		hosts = append(hosts, u.Hostname())
 	}
 	if hosts != nil {
-		c.report(name, false, "%s does not cover the advertised host %s; issue it again with that as a subject alternative name", cert.Path, strings.Join(hosts, " or "))
+		c.report(name, "%s does not cover the advertised host %s; issue it again with that as a subject alternative name", cert.Path, strings.Join(hosts, " or "))
 	}
 	return chain
 }
@@ -113,7 +113,7 @@ func (c *checker) checkTrust(name string, cert *Certificate, chain []*x509.Certi
 		}
 	}
 	if doubters != nil {
-		c.report(name, false, "%s is not trusted by %s; issue it from the cluster's CA, or add its CA there", cert.Path, strings.Join(doubters, " or "))
+		c.report(name, "%s is not trusted by %s; issue it from the cluster's CA, or add its CA there", cert.Path, strings.Join(doubters, " or "))
 	}
 }
 
@@ -164,9 +164,9 @@ func (c *checker) checkDates(name, file string, cert *x509.Certificate, isCA boo
 	}
 	switch {
 	case c.now.After(cert.NotAfter):
-		c.report(name, true, "%s expired on %s; %s and restart etcd", subject, cert.NotAfter.UTC().Format(layout), fix)
+		c.report(name, "%s expired on %s; %s and restart etcd", subject, cert.NotAfter.UTC().Format(layout), fix)
 	case c.now.Before(cert.NotBefore):
-		c.report(name, false, "%s is not valid until %s; check the clocks, or issue it again", subject, cert.NotBefore.UTC().Format(layout))
+		c.report(name, "%s is not valid until %s; check the clocks, or issue it again", subject, cert.NotBefore.UTC().Format(layout))
 	}
 }
 

@@ -75,7 +75,7 @@ func unitCandidates(fsys *hostfs.FS, unit *systemd.Unit) []candidate {
 	case isJob:
 		return nil
 	case startsContainer(argv) || slices.ContainsFunc(inner, startsContainer):
-		c.err = fmt.Errorf("%w: %s runs etcd in a Docker or similar container; run the etcd binary on the host instead (in Kubespray, etcd_deployment_type: host)", ErrUnsupported, unit.Name)
+		c.err = fmt.Errorf("%w: %s runs etcd in a Docker or similar container; run the etcd binary on the host instead (in Kubespray, etcd_deployment_type: host)", errUnsupported, unit.Name)
 	case isServer || slices.ContainsFunc(inner, isEtcdServer) || unit.Name == "etcd.service" && !runs(argv, "etcd"):
 		c.err = wrapped(unit.Path)
 	default:
@@ -97,7 +97,7 @@ func unitMember(fsys *hostfs.FS, unit *systemd.Unit, binary string) (*member, er
 		return nil, unit.Fault
 	}
 	if unit.Remapped != "" {
-		return nil, fmt.Errorf("%w: %s has %s=, so etcd's paths are not the host's; remove it and give etcd the host's paths", ErrUnsupported, unit.Name, unit.Remapped)
+		return nil, fmt.Errorf("%w: %s has %s=, so etcd's paths are not the host's; remove it and give etcd the host's paths", errUnsupported, unit.Name, unit.Remapped)
 	}
 	name, repair := unit.BehindBOM(settings.EnvPrefix)
 	// Reading these as they were meant would point at other data than etcd has used.
