@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/requorum/requorum/manifests/internal/hostfs"
-	"github.com/requorum/requorum/manifests/internal/systemd"
 )
 
 // Blueprint is what one member's host has, and another needs to run a member like it.
@@ -122,22 +121,6 @@ func (m *member) sources(fsys *hostfs.FS) ([]string, error) {
 	}
 	// What is under /run is made at each boot.
 	return slices.DeleteFunc(append(files, unit.Sources()...), func(file string) bool { return strings.HasPrefix(file, "/run/") }), nil
-}
-
-func loadUnit(fsys *hostfs.FS, name string) (*systemd.Unit, error) {
-	catalog, err := systemd.Scan(fsys)
-	if err != nil {
-		return nil, err
-	}
-	return catalog.Load(name)
-}
-
-// path returns the host path of the file that a setting names, or "".
-func (m *member) path(setting string) string {
-	if value := m.settings.Values[setting]; value != "" {
-		return m.command.HostPath(value)
-	}
-	return ""
 }
 
 // otherKeys lists the files that etcd reads at its start, and that cannot be issued.

@@ -66,14 +66,6 @@ func shortName(hostname string) string {
 	return short
 }
 
-func hostOf(rawURL string) string {
-	u, err := url.Parse(rawURL)
-	if err != nil {
-		return ""
-	}
-	return u.Hostname()
-}
-
 // wantedSettings are the model's, but for those that say which host it is and which cluster it joins.
 func (f *fitter) wantedSettings() (map[string]string, error) {
 	model, names := f.Model.Host.Etcd, f.renames(f.Model)
@@ -89,7 +81,7 @@ func (f *fitter) wantedSettings() (map[string]string, error) {
 	for name, value := range f.Model.Settings {
 		switch {
 		case value == "" || strings.Contains(value, launch.Unknown):
-		case slices.Contains(discoverySettings, name) || slices.Contains([]string{"initial-cluster", "initial-cluster-state", "force-new-cluster"}, name):
+		case slices.Contains(discoverySettings, name) || slices.Contains(clusterSettings, name):
 		case strings.HasSuffix(name, "-urls"):
 			wanted[name] = f.moveURLs(strings.Split(value, ","), !strings.HasPrefix(name, "listen-"))
 		case strings.HasSuffix(name, "-file") || strings.HasSuffix(name, "-dir") || name == "log-outputs" || name == "auth-token":

@@ -1,7 +1,6 @@
 package manifests
 
 import (
-	"bytes"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
@@ -92,44 +91,4 @@ func (r *certificateReader) pair(certFile, keyFile string) *Certificate {
 		}
 	}
 	return &Certificate{Path: certFile, Chain: toDER(chain)}
-}
-
-// readChain returns the certificates in a PEM file, and leaves out any key beside them.
-func readChain(fsys *hostfs.FS, file string) ([]*x509.Certificate, error) {
-	data, err := fsys.Read(file)
-	if err != nil {
-		return nil, err
-	}
-	var chain []*x509.Certificate
-	for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {
-		if block.Type != "CERTIFICATE" {
-			continue
-		}
-		cert, err := x509.ParseCertificate(block.Bytes)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", file, err)
-		}
-		chain = append(chain, cert)
-	}
-	switch {
-	case chain != nil:
-		return chain, nil
-	case bytes.HasPrefix(data, []byte("\uFEFF")):
-		return nil, fmt.Errorf("%s starts with a byte order mark, which hides its certificate from etcd", file)
-	}
-	return nil, fmt.Errorf("%s holds no PEM certificate", file)
-}
-
-func toDER(chain []*x509.Certificate) [][]byte {
-	var der [][]byte
-	for _, cert := range chain {
-		der = append(der, cert.Raw)
-	}
-	return der
-}
-
-// allows reports whether a certificate may be used for a purpose. One that names none may be used for any.
-func allows(cert *x509.Certificate, usage x509.ExtKeyUsage) bool {
-	return len(cert.ExtKeyUsage)+len(cert.UnknownExtKeyUsage) == 0 ||
-		slices.Contains(cert.ExtKeyUsage, usage) || slices.Contains(cert.ExtKeyUsage, x509.ExtKeyUsageAny)
 }

@@ -42,6 +42,13 @@ func (f flagValues) last(name string) string {
 	return ""
 }
 
+func (f flagValues) etcdServers() (urls []string) {
+	for _, list := range f["etcd-servers"] {
+		urls = slices.AppendSeq(urls, strings.FieldsFuncSeq(list, func(r rune) bool { return r == ',' || r == ' ' }))
+	}
+	return urls
+}
+
 func controlPlane(fsys *hostfs.FS, pods []staticPod, units []*systemd.Unit) []Component {
 	var all []Component
 	for _, role := range []Role{APIServer, ControllerManager, Scheduler} {
@@ -92,9 +99,7 @@ func component(fsys *hostfs.FS, role Role, service Service, command launch.Comma
 	}
 	c.Address = net.JoinHostPort(host, cmp.Or(flags.last("secure-port"), "6443"))
 	c.ServingCert = command.HostPath(cmp.Or(flags.last("tls-cert-file"), path.Join(cmp.Or(flags.last("cert-dir"), "/var/run/kubernetes"), "apiserver.crt")))
-	for _, list := range flags["etcd-servers"] {
-		c.EtcdServers = slices.AppendSeq(c.EtcdServers, strings.FieldsFuncSeq(list, func(r rune) bool { return r == ',' || r == ' ' }))
-	}
+	c.EtcdServers = flags.etcdServers()
 	c.EtcdPrefix = cmp.Or(flags.last("etcd-prefix"), "/registry")
 	c.EtcdTLS = TLS{CA: file("etcd-cafile"), Cert: file("etcd-certfile"), Key: file("etcd-keyfile")}
 	c.EncryptionConfig = cmp.Or(file("encryption-provider-config"), file("experimental-encryption-provider-config"))

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"crypto/x509"
 	"path"
-	"slices"
 	"strings"
 	"time"
 
@@ -82,9 +81,3 @@ func clientCerts(fsys *hostfs.FS, m *member, components []Component) []TLS {
 	}
 	return append(current, expired...)
 }
-
-func isTLS(address string) bool {
-	return strings.HasPrefix(address, "https:") || strings.HasPrefix(address, "unixs:")
-}
-
-func anyTLS(urls []string) bool { return slices.ContainsFunc(urls, isTLS) }

@@ -1,11 +1,8 @@
 package manifests
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"net"
-	"net/url"
 	"path"
 	"slices"
 	"strings"
@@ -134,33 +131,4 @@ func isLeftover(unit candidate, units []candidate) bool {
 // serves reports whether an API server keeps its main storage in this etcd.
 func (m *member) serves(c Component) bool {
 	return overlap(c.EtcdServers, slices.Concat(m.ClientURLs, m.ListenClientURLs), false)
-}
-
-// overlap reports whether two lists of URLs share a port on one address, or with
-// onlyPorts, on any.
-func overlap(these, those []string, onlyPorts bool) bool {
-	for _, this := range these {
-		host, port := endpoint(this)
-		for _, that := range those {
-			if h, p := endpoint(that); port != "" && p == port && (onlyPorts || h == host) {
-				return true
-			}
-		}
-	}
-	return false
-}
-
-// endpoint spells every address that reaches this machine by loopback as "localhost".
-func endpoint(raw string) (host, port string) {
-	if !strings.Contains(raw, "://") {
-		raw = "//" + raw
-	}
-	u, err := url.Parse(raw)
-	if err != nil {
-		return "", ""
-	}
-	if ip := net.ParseIP(u.Hostname()); ip.IsLoopback() || ip.IsUnspecified() {
-		return "localhost", u.Port()
-	}
-	return strings.ToLower(cmp.Or(u.Hostname(), "localhost")), u.Port()
 }

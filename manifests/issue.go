@@ -158,32 +158,3 @@ func (o Order) template(issuers []*x509.Certificate, now time.Time) *x509.Certif
 	}
 	return cert
 }
-
-// verify returns the ways from the first certificate, through the others, to a root.
-func verify(chain, roots []*x509.Certificate, now time.Time) ([][]*x509.Certificate, error) {
-	options := x509.VerifyOptions{Roots: x509.NewCertPool(), Intermediates: x509.NewCertPool(), CurrentTime: now, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageAny}}
-	for _, cert := range roots {
-		options.Roots.AddCert(cert)
-	}
-	for _, cert := range chain[1:] {
-		options.Intermediates.AddCert(cert)
-	}
-	return chain[0].Verify(options)
-}
-
-// leadsTo reports whether a chain comes from one of these CAs, whatever its dates.
-func leadsTo(chain, roots []*x509.Certificate, now time.Time) bool {
-	timeless := func(certs []*x509.Certificate) (clones []*x509.Certificate) {
-		for _, cert := range certs {
-			clone := *cert
-			clone.NotBefore, clone.NotAfter = now, now
-			clones = append(clones, &clone)
-		}
-		return clones
-	}
-	if chain == nil {
-		return false
-	}
-	_, err := verify(timeless(chain), timeless(roots), now)
-	return err == nil
-}

@@ -88,17 +88,6 @@ func tidyPEM(file File) []byte {
 	return tidy
 }
 
-// parsePEM returns nil unless there are certificates, and all are sound.
-func parsePEM(content []byte) []*x509.Certificate {
-	var ders [][]byte
-	for block, rest := pem.Decode(content); block != nil; block, rest = pem.Decode(rest) {
-		if block.Type == "CERTIFICATE" {
-			ders = append(ders, block.Bytes)
-		}
-	}
-	return parseAll(ders)
-}
-
 // parseKey's errors never quote the file.
 func parseKey(file File) (crypto.Signer, error) {
 	for block, rest := pem.Decode(tidyPEM(file)); block != nil; block, rest = pem.Decode(rest) {

@@ -8,10 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/requorum/requorum/manifests/internal/hostfs"
 	"github.com/requorum/requorum/manifests/internal/launch"
 	"github.com/requorum/requorum/manifests/internal/settings"
-	"github.com/requorum/requorum/manifests/internal/systemd"
 	"github.com/requorum/requorum/manifests/internal/text"
 )
 
@@ -141,46 +139,7 @@ func (r Revision) RunsWith(s Search, e Etcd, argv []string, env map[string]strin
 	if err != nil {
 		return false, "", nil // it was started with a config file that is gone
 	}
-	return !slices.ContainsFunc(append(r.names(), "initial-cluster", "initial-cluster-state", "force-new-cluster"), func(name string) bool {
+	return !slices.ContainsFunc(append(r.names(), clusterSettings...), func(name string) bool {
 		return running.Values[name] != m.settings.Values[name]
 	}), "", nil
-}
-
-// draft is a host's files with edits laid over them.
-type draft struct {
-	fsys    *hostfs.FS
-	service Service
-	allowed []string
-	changed map[string][]byte
-}
-
-func newDraft(s Search, service Service, allowed []string) *draft {
-	return &draft{fsys: s.files(), service: service, allowed: allowed, changed: map[string][]byte{}}
-}
-
-func (d *draft) lay(edit text.Edit) {
-	d.changed[edit.Path] = edit.Content
-	d.fsys.Lay(edit.Path, edit.Content)
-}
-
-// editUntilDone lays edits until next, which reads the draft afresh, returns the zero Edit.
-func (d *draft) editUntilDone(next func() (text.Edit, error)) error {
-	for range maxEdits {
-		edit, err := next()
-		switch {
-		case err != nil || edit.Path == "":
-			return err
-		case !slices.Contains(d.allowed, edit.Path) || d.service.Kind == Systemd && !systemd.Editable(d.fsys, edit.Path):
-			return fmt.Errorf("an upgrade or a reboot would undo an edit to %s; move it to /etc", edit.Path)
-		}
-		d.lay(edit)
-	}
-	return errors.New("edits do not take effect; change it by hand")
-}
-
-func (d *draft) files() (files []File) {
-	for _, path := range slices.Sorted(maps.Keys(d.changed)) {
-		files = append(files, File{Path: path, Content: d.changed[path]})
-	}
-	return files
 }

@@ -11,14 +11,11 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/requorum/requorum/manifests/internal/hostfs"
-	"github.com/requorum/requorum/manifests/internal/pod"
-	"github.com/requorum/requorum/manifests/internal/systemd"
 	"github.com/requorum/requorum/manifests/internal/text"
 )
 
-// maxEdits is far above the dozen that the most tangled real configuration needs.
-const maxEdits = 64
+// clusterSettings are those that say which cluster a member founds or joins.
+var clusterSettings = []string{"initial-cluster", "initial-cluster-state", "force-new-cluster"}
 
 // discoverySettings are those that switch discovery on. The others only tune it.
 var discoverySettings = []string{"discovery", "discovery-srv", "discovery-srv-name", "discovery-token", "discovery-endpoints"}
@@ -36,8 +33,7 @@ func Rewrite(s Search, e Etcd, cluster []Peer) ([]File, error) {
 	if e.OpenShift {
 		return nil, nil
 	}
-	fsys := s.files()
-	before, err := reread(fsys, e.Service)
+	before, err := reread(s.files(), e.Service)
 	if err != nil {
 		return nil, err
 	}
@@ -46,45 +42,24 @@ func Rewrite(s Search, e Etcd, cluster []Peer) ([]File, error) {
 			e.Service.Path, before.Name, before.DataDir, e.Name, e.DataDir)
 	}
 	// Each edit is read back before the next, so none has to allow for another.
-	changed := map[string][]byte{}
+	d := newDraft(s, e.Service, before.Files)
 	for now, edits := before, 0; ; edits++ {
 		edit, err := now.nextEdit(cluster)
 		switch {
 		case err != nil:
 			return nil, fmt.Errorf("cannot rewrite %s: %w", e.Service.Path, err)
 		case edit.Path == "":
-			return verified(before, now, changed)
+			return verified(before, now, d.files())
 		case edits == maxEdits:
 			return nil, fmt.Errorf("cannot rewrite %s: edits to it do not take effect; set the initial cluster by hand", edit.Path)
-		case !slices.Contains(before.Files, edit.Path) || e.Service.Kind == Systemd && !systemd.Editable(fsys, edit.Path):
+		case !d.mayEdit(edit.Path):
 			return nil, fmt.Errorf("cannot rewrite %s: an upgrade or a reboot would undo the edit; move it to /etc", edit.Path)
 		}
-		changed[edit.Path] = edit.Content
-		fsys.Lay(edit.Path, edit.Content)
-		if now, err = reread(fsys, e.Service); err != nil {
+		d.lay(edit)
+		if now, err = reread(d.fsys, e.Service); err != nil {
 			return nil, fmt.Errorf("cannot rewrite %s, as the result would not be sound; set the initial cluster by hand: %w", edit.Path, err)
 		}
 	}
-}
-
-func reread(fsys *hostfs.FS, service Service) (*member, error) {
-	switch service.Kind {
-	case Process:
-		return processMember(fsys, service.Path)
-	case StaticPod:
-		p, err := pod.Read(fsys, service.Path)
-		if err != nil {
-			return nil, err
-		}
-		return only(podCandidates(fsys, staticPod{p, service}), service.Path)
-	case Systemd:
-		catalog, err := systemd.Scan(fsys)
-		if err != nil {
-			return nil, err
-		}
-		return namedUnit(fsys, catalog, service.Unit)
-	}
-	return nil, fmt.Errorf("unknown kind of service %q", service.Kind)
 }
 
 // nextEdit returns the zero Edit when nothing is left to do.
@@ -106,22 +81,18 @@ func (m *member) nextEdit(cluster []Peer) (text.Edit, error) {
 }
 
 // verified returns the changed files if they change nothing but what was asked.
-func verified(before, after *member, changed map[string][]byte) ([]File, error) {
+func verified(before, after *member, changed []File) ([]File, error) {
 	want := before.Etcd
 	want.InitialCluster, want.InitialClusterState, want.ForceNewCluster = after.InitialCluster, "existing", false
 	if !reflect.DeepEqual(want, after.Etcd) || !maps.Equal(before.otherSettings(), after.otherSettings()) {
 		return nil, fmt.Errorf("cannot rewrite %s without changing other settings too; set the initial cluster by hand", before.Service.Path)
 	}
-	var files []File
-	for _, path := range slices.Sorted(maps.Keys(changed)) {
-		files = append(files, File{Path: path, Content: changed[path]})
-	}
-	return files, nil
+	return changed, nil
 }
 
 func (m *member) otherSettings() map[string]string {
 	values := maps.Clone(m.settings.Values)
-	for _, name := range append([]string{"initial-cluster", "initial-cluster-state", "force-new-cluster"}, discoverySettings...) {
+	for _, name := range slices.Concat(clusterSettings, discoverySettings) {
 		delete(values, name)
 	}
 	return values

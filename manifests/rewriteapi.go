@@ -9,17 +9,11 @@ import (
 	"github.com/requorum/requorum/manifests/internal/hostfs"
 	"github.com/requorum/requorum/manifests/internal/launch"
 	"github.com/requorum/requorum/manifests/internal/pod"
-	"github.com/requorum/requorum/manifests/internal/systemd"
 	"github.com/requorum/requorum/manifests/internal/text"
 )
 
 // EtcdServersIn returns the --etcd-servers in an API server's command line.
-func EtcdServersIn(argv []string) (urls []string) {
-	for _, list := range kubernetesFlags(argv)["etcd-servers"] {
-		urls = slices.AppendSeq(urls, strings.FieldsFuncSeq(list, func(r rune) bool { return r == ',' || r == ' ' }))
-	}
-	return urls
-}
+func EtcdServersIn(argv []string) []string { return kubernetesFlags(argv).etcdServers() }
 
 // RewriteEtcdServers returns the files that must change so that this API server has
 // exactly these --etcd-servers, and nothing else differs. It returns none when it has them.
@@ -84,11 +78,7 @@ func apiServerCommand(fsys *hostfs.FS, service Service) (launch.Command, []strin
 			commands = append(commands, container.Command)
 		}
 	} else {
-		catalog, err := systemd.Scan(fsys)
-		if err != nil {
-			return launch.Command{}, nil, err
-		}
-		unit, err := catalog.Load(service.Unit)
+		unit, err := loadUnit(fsys, service.Unit)
 		if err == nil {
 			err = unit.Fault
 		}

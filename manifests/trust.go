@@ -121,20 +121,14 @@ func (c *checker) checkTrust(name string, cert *Certificate, chain []*x509.Certi
 // aside. If every way there has a certificate out of date, that is a problem.
 func (c *checker) checkIssuers(name, file string, chain []*x509.Certificate, verifier, caFile string, authorities [][]byte) bool {
 	originals := map[*x509.Certificate]*x509.Certificate{}
-	timeless := func(cert *x509.Certificate) *x509.Certificate {
-		clone := *cert
-		clone.NotBefore, clone.NotAfter = c.now, c.now
-		originals[&clone] = cert
-		return &clone
+	remembered := func(certs []*x509.Certificate) []*x509.Certificate {
+		clones := timeless(certs, c.now)
+		for i, clone := range clones {
+			originals[clone] = certs[i]
+		}
+		return clones
 	}
-	options := x509.VerifyOptions{Roots: x509.NewCertPool(), Intermediates: x509.NewCertPool(), CurrentTime: c.now, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageAny}}
-	for _, cert := range parseAll(authorities) {
-		options.Roots.AddCert(timeless(cert))
-	}
-	for _, cert := range chain[1:] {
-		options.Intermediates.AddCert(timeless(cert))
-	}
-	ways, err := timeless(chain[0]).Verify(options)
+	ways, err := verify(remembered(chain), remembered(parseAll(authorities)), c.now)
 	if err != nil {
 		return false
 	}
@@ -168,16 +162,4 @@ func (c *checker) checkDates(name, file string, cert *x509.Certificate, isCA boo
 	case c.now.Before(cert.NotBefore):
 		c.report(name, "%s is not valid until %s; check the clocks, or issue it again", subject, cert.NotBefore.UTC().Format(layout))
 	}
-}
-
-func parseAll(ders [][]byte) []*x509.Certificate {
-	var certs []*x509.Certificate
-	for _, der := range ders {
-		cert, err := x509.ParseCertificate(der)
-		if err != nil {
-			return nil
-		}
-		certs = append(certs, cert)
-	}
-	return certs
 }

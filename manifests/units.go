@@ -120,3 +120,11 @@ func findKubelet(units []*systemd.Unit) (found *systemd.Unit) {
 	}
 	return found
 }
+
+func loadUnit(fsys *hostfs.FS, name string) (*systemd.Unit, error) {
+	catalog, err := systemd.Scan(fsys)
+	if err != nil {
+		return nil, err
+	}
+	return catalog.Load(name)
+}

@@ -2,18 +2,12 @@ package manifests
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"net/url"
 	"path"
-	"path/filepath"
 	"strconv"
 	"strings"
 
-	"github.com/requorum/requorum/manifests/internal/hostfs"
 	"github.com/requorum/requorum/manifests/internal/launch"
-	"github.com/requorum/requorum/manifests/internal/settings"
-	"github.com/requorum/requorum/manifests/internal/text"
 )
 
 const (
@@ -21,55 +15,6 @@ const (
 	defaultPeerURL    = "http://localhost:2380"
 	defaultClientURL  = "http://localhost:2379"
 )
-
-// member is an etcd together with what it was read from.
-type member struct {
-	Etcd
-	settings *settings.Settings
-	command  launch.Command
-	// repair, if set, makes systemd read an environment file as it was read here.
-	repair text.Edit
-}
-
-// FromConfigFile describes an etcd that is started with --config-file=path.
-// Relative paths are taken from the current directory, as such a child would take them.
-func FromConfigFile(path string) (Etcd, error) {
-	path, err := filepath.Abs(path)
-	if err != nil {
-		return Etcd{}, err
-	}
-	m, err := processMember(hostfs.New("", nil), path)
-	if err != nil {
-		return Etcd{}, err
-	}
-	return m.Etcd, nil
-}
-
-func processMember(fsys *hostfs.FS, file string) (*member, error) {
-	s, err := settings.FromFile(fsys, file)
-	if err != nil {
-		return nil, err
-	}
-	m := &member{Etcd: Etcd{Service: Service{Kind: Process, Path: file}, Files: []string{file}}, settings: s}
-	m.command.HostPath = func(name string) string {
-		absolute, _ := filepath.Abs(name) // "" is reported as a path that the host lacks
-		return absolute
-	}
-	return m, m.interpret()
-}
-
-// readMember fills in e from the command that starts it.
-func readMember(fsys *hostfs.FS, e Etcd, command launch.Command) (*member, error) {
-	s, err := settings.Read(fsys, command)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", e.Service.Path, err)
-	}
-	if s.ConfigFile != "" {
-		e.Files = []string{s.ConfigFile}
-	}
-	m := &member{Etcd: e, settings: s, command: command}
-	return m, m.interpret()
-}
 
 // reader turns settings into typed values, and keeps the first fault.
 type reader struct {
@@ -98,16 +43,6 @@ func (m *member) interpret() error {
 		return fmt.Errorf("%s: %w", cmp.Or(m.settings.ConfigFile, m.Service.Unit, m.Service.Path), r.err)
 	}
 	return nil
-}
-
-// discoverySetting returns a setting that makes etcd look its peers up, or "".
-func (m *member) discoverySetting() string {
-	for _, name := range discoverySettings {
-		if m.settings.Values[name] != "" {
-			return name
-		}
-	}
-	return ""
 }
 
 func (r *reader) fail(err error) { r.err = cmp.Or(r.err, err) }
@@ -175,20 +110,6 @@ func (r *reader) urls(name, fallback string) []string {
 		urls = append(urls, raw)
 	}
 	return urls
-}
-
-func checkURL(raw string) error {
-	u, err := url.Parse(raw)
-	switch {
-	case err != nil:
-	case u.User != nil:
-		return errors.New("a URL holds a user name; remove it")
-	case u.Scheme == "unix" || u.Scheme == "unixs":
-		return nil
-	case (u.Scheme == "http" || u.Scheme == "https") && u.Port() != "" && u.Path == "":
-		return nil
-	}
-	return fmt.Errorf("%q is not a URL like https://host:port", raw)
 }
 
 func (r *reader) tls(prefix string) TLS {
