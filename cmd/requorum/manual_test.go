@@ -84,6 +84,9 @@ func appendNew(list []string, item string) []string {
 // example matches a command in a page, up to where the shell or the sentence takes over.
 var example = regexp.MustCompile("(?m)(?:^|[`/=]|\\{ )requorum ([a-z][^`#|&>;\n]*)")
 
+// substitution matches another program's command within one.
+var substitution = regexp.MustCompile(`\$\([^()\n]*\)`)
+
 func TestManualUsesRealCommandsAndFlags(t *testing.T) {
 	pages, _ := filepath.Glob("../../docs/*.md")
 	checked := 0
@@ -94,7 +97,7 @@ func TestManualUsesRealCommandsAndFlags(t *testing.T) {
 		}
 		// Odd parts lie between fences.
 		for i, part := range strings.Split(strings.ReplaceAll(string(text), "\\\n", ""), "```") {
-			for _, match := range example.FindAllStringSubmatch(part, -1) {
+			for _, match := range example.FindAllStringSubmatch(substitution.ReplaceAllString(part, "word"), -1) {
 				in := parse(new(program).app(), strings.Fields(match[1]))
 				if prose := i%2 == 0 && match[0][0] != '`'; prose || in.wantsHelp() {
 					continue
