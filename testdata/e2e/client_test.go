@@ -54,7 +54,7 @@ func (c *cluster) client(host string) *clientv3.Client {
 		Endpoints: []string{address(host) + ":2379"},
 		Logger:    zap.NewNop(),
 		DialOptions: []grpc.DialOption{grpc.WithContextDialer(c.dial), grpc.WithNoProxy(), grpc.WithConnectParams(grpc.ConnectParams{
-			Backoff:           backoff.Config{BaseDelay: 200 * time.Millisecond, Multiplier: 1, MaxDelay: 200 * time.Millisecond},
+			Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1, MaxDelay: 50 * time.Millisecond},
 			MinConnectTimeout: 5 * time.Second,
 		})},
 	}
