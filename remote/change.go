@@ -93,6 +93,9 @@ func (h *Host) Install(ctx context.Context, run string) error {
 	return call(ctx, h, agent.Install, run)
 }
 
+// Seed has a learner's host fetch its data from a voter, before it first starts. It fails, and changes nothing, unless the member is empty.
+func (h *Host) Seed(ctx context.Context, req SeedRequest) error { return call(ctx, h, agent.Seed, req) }
+
 // Configure makes etcd's configuration join this existing cluster, and keeps the original.
 func (h *Host) Configure(ctx context.Context, run string, cluster []manifests.Peer) error {
 	return call(ctx, h, agent.Configure, agent.ConfigureRequest{Run: run, Cluster: cluster})

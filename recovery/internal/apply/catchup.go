@@ -77,9 +77,7 @@ func (c *catchUp) progress(ctx context.Context) int64 {
 	return received + c.applied
 }
 
-// restartIfStalled saves a learner seven idle seconds. A new member serves only once it has applied
-// its own announcement. When that arrives inside the leader's snapshot, as it nearly always does,
-// the member misses it and waits out a timeout. Restarted, it announces itself again at once.
+// restartIfStalled is for a learner that was not seeded, and has missed its own announcement. Restarted, it announces itself again at once.
 func (c *catchUp) restartIfStalled(ctx context.Context) error {
 	// An operator may give it a vote at any moment, and stopping it then would cost quorum.
 	if c.restarted || c.host(c.name) == nil || c.run.OpenShift != nil || c.size > restartSizeLimit || !c.stalled(ctx) {

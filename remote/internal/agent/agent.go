@@ -72,6 +72,7 @@ func (a *Agent) Serve(conn io.ReadWriteCloser) error {
 	handleChange(&s, a, Restore, a.restore)
 	handleChange(&s, a, SetAside, onRecord(a, a.setAside))
 	handleChange(&s, a, Install, onRecord(a, a.install))
+	handleChange(&s, a, Seed, a.seed)
 	handleChange(&s, a, Configure, a.configure)
 	handleChange(&s, a, StartEtcd, onRecord(a, a.startEtcd))
 	handleChange(&s, a, StartControlPlane, onRecord(a, a.startControlPlane))

@@ -10,7 +10,6 @@ import (
 	"github.com/requorum/requorum/snapshot"
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
-	"google.golang.org/grpc/metadata"
 )
 
 const (
@@ -34,9 +33,7 @@ func ListServer(ctx context.Context, req DigestRequest, dial func(context.Contex
 		return nil, err
 	}
 	defer conn.Close()
-	if req.Token != "" {
-		ctx = metadata.AppendToOutgoingContext(ctx, rpctypes.TokenFieldNameGRPC, req.Token)
-	}
+	ctx = withToken(ctx, req.Token)
 	for attempt := 1; ; attempt++ {
 		listing, err := listPages(ctx, pb.NewKVClient(conn), req.Revision, progress)
 		// A compaction may overtake the latest revision between two pages.

@@ -9,7 +9,6 @@ import (
 	"github.com/requorum/requorum/snapshot"
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
-	"google.golang.org/grpc/metadata"
 )
 
 // Pages are sized by bytes because etcd walks the rest of its index for each one, however small.
@@ -43,9 +42,7 @@ func servedDigest(ctx context.Context, req DigestRequest, progress wire.Progress
 		return result, err
 	}
 	defer conn.Close()
-	if req.Token != "" {
-		ctx = metadata.AppendToOutgoingContext(ctx, rpctypes.TokenFieldNameGRPC, req.Token)
-	}
+	ctx = withToken(ctx, req.Token)
 	var digest snapshot.Digest
 	var seen int64
 	query := &pb.RangeRequest{Key: []byte{0}, RangeEnd: []byte{0}, Revision: req.Revision, Limit: firstPage}

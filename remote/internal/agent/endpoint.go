@@ -9,10 +9,12 @@ import (
 	"net/url"
 	"time"
 
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/metadata"
 )
 
 // Endpoint is one etcd server's client URL and what it takes to talk to it.
@@ -82,4 +84,11 @@ func (e Endpoint) verify(host string, chain []*x509.Certificate) error {
 	}
 	_, err := chain[0].Verify(options)
 	return err
+}
+
+func withToken(ctx context.Context, token string) context.Context {
+	if token == "" {
+		return ctx
+	}
+	return metadata.AppendToOutgoingContext(ctx, rpctypes.TokenFieldNameGRPC, token)
 }

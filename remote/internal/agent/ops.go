@@ -31,6 +31,7 @@ const (
 	Restore           wire.Op[RestoreRequest, snapshot.Restored] = "restore"
 	SetAside          wire.Op[string, wire.None]                 = "set-aside"
 	Install           wire.Op[string, wire.None]                 = "install"
+	Seed              wire.Op[SeedRequest, wire.None]            = "seed"
 	Configure         wire.Op[ConfigureRequest, wire.None]       = "configure"
 	StartEtcd         wire.Op[string, wire.None]                 = "start-etcd"
 	StartControlPlane wire.Op[string, wire.None]                 = "start-control-plane"
