@@ -94,8 +94,7 @@ type Disk struct {
 	// RootUsers have the root role.
 	RootUsers []string `json:"rootUsers,omitempty"`
 
-	DBBytes  int64 `json:"dbBytes"`
-	WALBytes int64 `json:"walBytes"`
+	DBBytes int64 `json:"dbBytes"`
 
 	// KubernetesUID is the UID of the kube-system namespace, if there is one.
 	KubernetesUID string `json:"kubernetesUID,omitempty"`

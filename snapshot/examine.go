@@ -84,7 +84,7 @@ func (e *examination) readState(ctx context.Context) error {
 		Revision: db.revision, HasData: db.hasData, WholeLog: e.wholeLog(),
 		// An entry moves the revision by one at most.
 		RevisionBound:  db.revision + int64(e.highestIndex()-db.applied.Index+e.log.Hidden),
-		ClusterVersion: db.clusterVersion, StorageVersion: db.storageVersion, WALBytes: e.log.Bytes,
+		ClusterVersion: db.clusterVersion, StorageVersion: db.storageVersion,
 	}
 	var info os.FileInfo
 	members, known, err := e.knownMembership()
@@ -142,19 +142,19 @@ func clusterVersionSet(c raftlog.Command) (string, bool) {
 
 // readLog goes through every entry, the applied ones too.
 func (e *examination) readLog(ctx context.Context) error {
+	var outline raftlog.Outline
 	for _, run := range e.log.Runs {
-		err := e.eachCommand(ctx, run, 0, func(entry raftlog.Entry, c raftlog.Command) error {
-			e.history.SeeEntry(run, entry, c)
-			if r := c.Request; r != nil {
-				puts, deletes := raftlog.Mutations(r)
-				for _, put := range puts {
-					e.inLog.see(put.Key, put.Value)
-				}
-				e.HasData = e.HasData || len(puts) > 0 || r.LeaseGrant != nil || r.AuthUserAdd != nil || r.AuthRoleAdd != nil
-				if isUserWrite(r, puts, deletes) {
-					e.Writes++
-				}
+		err := e.log.Each(ctx, run, 0, func(entry raftlog.Entry) (err error) {
+			var c raftlog.Command
+			if outline.Read(entry) {
+				c.ID = outline.ID
+			} else if c, err = entry.Command(); err != nil {
+				return fmt.Errorf("%s: %w", e.dirs.walDir(), err)
+			} else {
+				outline.Describe(c.Request)
 			}
+			e.history.SeeEntry(run, entry, c)
+			e.countWrites(c.Request, &outline)
 			return nil
 		})
 		if err != nil {
@@ -164,11 +164,17 @@ func (e *examination) readLog(ctx context.Context) error {
 	return nil
 }
 
-func isUserWrite(r *pb.InternalRaftRequest, puts []*pb.PutRequest, deletes []*pb.DeleteRangeRequest) bool {
-	return raftlog.ChangesAuth(r) ||
-		r.LeaseGrant != nil && !IsReservedLease(r.LeaseGrant.ID) ||
-		slices.ContainsFunc(puts, func(p *pb.PutRequest) bool { return !isReservedKey(p.Key) }) ||
-		slices.ContainsFunc(deletes, func(d *pb.DeleteRangeRequest) bool { return !isReservedRange(d.Key, d.RangeEnd) })
+// countWrites is given a nil r for a request of which the outline says all.
+func (e *examination) countWrites(r *pb.InternalRaftRequest, outline *raftlog.Outline) {
+	for _, put := range outline.Puts {
+		e.inLog.see(put[0], put[1])
+	}
+	e.HasData = e.HasData || len(outline.Puts) > 0 || r.GetLeaseGrant() != nil || r.GetAuthUserAdd() != nil || r.GetAuthRoleAdd() != nil
+	if raftlog.ChangesAuth(r) || r.GetLeaseGrant() != nil && !IsReservedLease(r.LeaseGrant.ID) ||
+		slices.ContainsFunc(outline.Puts, func(put [2][]byte) bool { return !isReservedKey(put[0]) }) ||
+		slices.ContainsFunc(outline.Deletes, func(ends [2][]byte) bool { return !isReservedRange(ends[0], ends[1]) }) {
+		e.Writes++
+	}
 }
 
 // readOldestKeys reads the start of the key bucket, and goes further only in

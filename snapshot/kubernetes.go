@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"maps"
 	"regexp"
 	"slices"
@@ -90,12 +91,7 @@ func EncryptionKeys(ctx context.Context, d Dirs) (names []string, err error) {
 		if err := f.readable(); err != nil {
 			return err
 		}
-		needs := keyNeeds{}
-		err := f.db.scan(ctx, func(r *record) error {
-			delete(needs, string(r.Key))
-			needs.add(r.Key, r.Value)
-			return nil
-		})
+		needs, err := f.db.keyNeeds(ctx)
 		if err != nil {
 			return err
 		}
@@ -113,6 +109,26 @@ func EncryptionKeys(ctx context.Context, d Dirs) (names []string, err error) {
 
 // keyNeeds maps a key of etcd to the encryption keys that its value may need.
 type keyNeeds map[string][]string
+
+// keyNeeds first maps the file, which leaves most of each value unread. That works only while nothing commits.
+func (db *database) keyNeeds(ctx context.Context) (keyNeeds, error) {
+	needs, live := keyNeeds{}, newLiveKeys()
+	live.follow = func(r *record) {
+		delete(needs, string(r.Key))
+		needs.add(r.Key, r.Value)
+	}
+	if db.file == nil {
+		return needs, nil
+	}
+	if err := db.check(ctx, live, func(context.Context) error { return nil }); !errors.Is(err, errChanged) {
+		return needs, err
+	}
+	clear(needs)
+	return needs, db.scan(ctx, func(r *record) error {
+		live.follow(r)
+		return nil
+	})
+}
 
 func (n keyNeeds) add(key, value []byte) {
 	if name := encryptionKey(value); name != "" && !slices.Contains(n[string(key)], name) {

@@ -15,6 +15,7 @@ import (
 	"github.com/requorum/requorum/recovery/internal/journal"
 	"github.com/requorum/requorum/recovery/internal/provision"
 	"github.com/requorum/requorum/recovery/internal/survey"
+	"github.com/requorum/requorum/remote"
 	"github.com/requorum/requorum/snapshot"
 )
 
@@ -44,6 +45,8 @@ type applier struct {
 	// unpublish stops publishing the turn, and published says that there may be one to withdraw.
 	unpublish func()
 	published atomic.Bool
+	// proof waits for the digest that beginProof asked for.
+	proof func() (remote.DigestResult, error)
 	// selfStarted is the entry of a joiner that has started itself.
 	selfStarted snapshot.Member
 }
@@ -52,6 +55,8 @@ type applier struct {
 func Recover(ctx context.Context, session *survey.Session, run *journal.Run, options Options) error {
 	a := &applier{Options: options, session: session, run: run}
 	defer a.leaveGate(ctx)
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()      // ends a proof that no step waited for
 	run.UndoSteps = nil // an undo that had moved nothing yet is called off
 	if err := a.save(ctx); err != nil {
 		return err

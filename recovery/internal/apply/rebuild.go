@@ -27,7 +27,7 @@ func (a *applier) fence(ctx context.Context, step journal.Step) error {
 }
 
 func (a *applier) stage(ctx context.Context, _ journal.Step) (err error) {
-	ctx, progress, stop := a.watchdog(ctx, event.Bytes)
+	ctx, progress, stop := a.watchdog(ctx, event.Bytes, a.step)
 	defer stop()
 	a.run.Snapshot, err = a.host(a.run.Survivor()).StageBackup(ctx, a.run.ID, a.BackupFile, progress)
 	return err
@@ -42,7 +42,7 @@ func (a *applier) rank(ctx context.Context, _ journal.Step) error {
 }
 
 func (a *applier) restore(ctx context.Context, _ journal.Step) error {
-	ctx, progress, stop := a.watchdog(ctx, event.Bytes)
+	ctx, progress, stop := a.watchdog(ctx, event.Bytes, a.step)
 	defer stop()
 	restored, err := a.host(a.run.Survivor()).Restore(ctx, remote.RestoreRequest{
 		Run: a.run.ID,
@@ -52,6 +52,7 @@ func (a *applier) restore(ctx context.Context, _ journal.Step) error {
 		Bump:          revisionBump,
 		AcceptDamage:  a.AcceptDataLoss || slices.ContainsFunc(a.run.Losses, func(l journal.Loss) bool { return l.Kind == journal.Damage && l.Member == a.run.Survivor() }),
 		ServerVersion: a.run.ServerVersion,
+		Ranked:        a.run.Host(a.run.Survivor()).Ranked,
 		FromBackup:    a.run.Backup != nil,
 	}, progress)
 	if err != nil {
@@ -116,7 +117,10 @@ func (a *applier) start(ctx context.Context, step journal.Step) error {
 	if err := a.awaitQuorum(ctx, host.Name); err != nil {
 		return err
 	}
-	return a.awaitEtcd(ctx, host.Name, host.Name+" to give its status", a.isOurs)
+	if err := a.awaitEtcd(ctx, host.Name, host.Name+" to give its status", a.isOurs); err != nil {
+		return err
+	}
+	return a.beginProof(ctx)
 }
 
 // launch points these members' configurations at the cluster, and starts them.
@@ -138,42 +142,6 @@ func (a *applier) isOurs(ctx context.Context, etcd *clients.Etcd) error {
 	return err
 }
 
-// prove comes before the control plane starts, because an API server compacts the restored revision away.
-func (a *applier) prove(ctx context.Context, _ journal.Step) error {
-	survivor, want := a.run.Survivor(), a.run.Restored
-	request := remote.DigestRequest{Revision: want.Revision}
-	err := a.awaitEtcd(ctx, survivor, survivor+" to serve", func(ctx context.Context, etcd *clients.Etcd) (err error) {
-		if _, err = etcd.Read(ctx); err == nil {
-			request.Endpoint = etcd.Endpoint
-			request.Token, err = etcd.Token(ctx)
-		}
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	ctx, progress, stop := a.watchdog(ctx, event.Keys)
-	defer stop()
-	served, err := a.host(survivor).ServedDigest(ctx, request, progress)
-	if err != nil {
-		return err
-	}
-	check := journal.Check{Name: "data", Result: journal.Passed, Detail: fmt.Sprintf("the %d keys served at revision %d match the source", served.Keys, want.Revision)}
-	failedBefore := slices.IndexFunc(a.run.Checks, func(c journal.Check) bool { return c.Name == check.Name && c.Result == journal.CheckFailed })
-	switch {
-	case served.Compacted && failedBefore >= 0:
-		return errors.New(a.run.Checks[failedBefore].Detail)
-	case served.Compacted:
-		check.Result, check.Detail = journal.Skipped, fmt.Sprintf("a client compacted revision %d before it could be read", want.Revision)
-	case served.Digest != want.Salvage.Digest || served.Keys != want.Salvage.Keys:
-		check.Result = journal.CheckFailed
-		check.Detail = fmt.Sprintf("the %d keys served at revision %d differ from the source's %d", served.Keys, want.Revision, want.Salvage.Keys)
-		err = errors.New(check.Detail)
-	}
-	a.run.Record(check)
-	return err
-}
-
 func (a *applier) startControlPlane(ctx context.Context, step journal.Step) error {
 	return a.onEach(ctx, (*remote.Host).StartControlPlane, step.Member)
 }
@@ -183,7 +151,7 @@ func (a *applier) snapshot(ctx context.Context, _ journal.Step) (err error) {
 	if host == nil {
 		return errors.New("the survivor cannot be reached")
 	}
-	ctx, progress, stop := a.watchdog(ctx, event.Bytes)
+	ctx, progress, stop := a.watchdog(ctx, event.Bytes, a.step)
 	defer stop()
 	a.run.Snapshot, err = host.SaveSnapshot(ctx, a.run.ID, progress)
 	return err

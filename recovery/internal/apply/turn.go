@@ -9,6 +9,7 @@ import (
 
 	"github.com/requorum/requorum/recovery/internal/clients"
 	"github.com/requorum/requorum/recovery/internal/gate"
+	"github.com/requorum/requorum/recovery/internal/openshift"
 	"github.com/requorum/requorum/recovery/internal/wait"
 	"github.com/requorum/requorum/snapshot"
 )
@@ -40,8 +41,11 @@ func (a *applier) awaitTurn(ctx context.Context, member string) error {
 
 // publish shows the turn in Kubernetes until it ends. It works beside the join, which must not wait for an API server.
 func (a *applier) publish(members []snapshot.Member) {
+	if a.unpublish != nil || a.run.KubernetesUID == "" {
+		return
+	}
 	kubes, namespace := a.kubes(a.apiServers()[0]), a.gateNamespace()
-	if a.unpublish != nil || a.run.KubernetesUID == "" || len(kubes) == 0 {
+	if len(kubes) == 0 {
 		return
 	}
 	holder, uid := a.turn.Holder, a.run.KubernetesUID
@@ -85,7 +89,7 @@ func (a *applier) withdraw(ctx context.Context) {
 
 func (a *applier) gateNamespace() string {
 	if a.run.OpenShift != nil {
-		return "openshift-etcd"
+		return openshift.Namespace
 	}
 	return clients.SystemNamespace
 }

@@ -27,12 +27,12 @@ func (a *applier) await(ctx context.Context, c wait.Condition, program string, h
 }
 
 // watchdog is for one long call to a host. It cancels the call when that stops reporting progress.
-func (a *applier) watchdog(ctx context.Context, kind event.Kind) (_ context.Context, progress func(done, total int64), stop func()) {
+func (a *applier) watchdog(ctx context.Context, kind event.Kind, step string) (_ context.Context, progress func(done, total int64), stop func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	// Some phases of a large restore report nothing for a while.
 	limit := hostPatience + a.Patience
 	timer := time.AfterFunc(limit, func() { cancel(fmt.Errorf("the host made no progress for %s; look for a hung disk", limit)) })
-	report := a.Observe.Counter(kind, a.step)
+	report := a.Observe.Counter(kind, step)
 	progress = func(done, total int64) {
 		timer.Reset(limit)
 		report(done, total)

@@ -119,7 +119,7 @@ func (r *Run) JoinFirst(name string) {
 		switch {
 		case s.Status != Pending:
 			return 0
-		case s.Member == name:
+		case s.Member == name || s.Action == Prove:
 			return 1
 		}
 		return 2

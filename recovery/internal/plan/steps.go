@@ -72,6 +72,19 @@ func (s *steps) joins() {
 	s.afterOperator()
 }
 
+// overlapProof lets the first joiner catch up while the survivor's keys are read, where no control plane waits for the proof.
+// Nobody gets a vote before it.
+func (s *steps) overlapProof() {
+	index := func(action journal.Action) int {
+		return slices.IndexFunc(s.list, func(step journal.Step) bool { return step.Action == action })
+	}
+	prove, promote := index(journal.Prove), index(journal.Promote)
+	if promote >= 0 && s.run.KubernetesUID == "" && !s.run.Host(s.run.Survivor()).ControlPlane {
+		step := s.list[prove]
+		s.list = slices.Delete(slices.Insert(s.list, promote, step), prove, prove+1)
+	}
+}
+
 // endpoints is for a recovery that gives the cluster a member at a new address.
 func (s *steps) endpoints() {
 	moved := s.run.Names(func(h journal.Host) bool {
@@ -120,6 +133,7 @@ func (p *Plan) rebuildSteps() []journal.Step {
 		s.add(journal.GuardDown, "scale "+guard.Name+" to one, if it exists")
 	}
 	s.joins()
+	s.overlapProof()
 	s.endpoints()
 	s.guardUp()
 	if run.Backup == nil {

@@ -81,6 +81,8 @@ type RestoreRequest struct {
 	Bump          int64
 	AcceptDamage  bool
 	ServerVersion string
+	// Ranked is where the stopped log was found to end. A restore that salvages less fails.
+	Ranked snapshot.Position
 	// FromBackup restores the backup that the run has staged, in the place of the host's own data.
 	FromBackup bool
 }

@@ -31,15 +31,11 @@ func (a *Agent) restore(ctx context.Context, req RestoreRequest, progress wire.P
 	}
 	etcd := rec.Config.Etcd
 	source := snapshot.Source{Dirs: rec.dirs(slot.live), AcceptDamage: req.AcceptDamage, ServerVersion: req.ServerVersion, Progress: progress}
-	var disk snapshot.Disk
 	if req.FromBackup {
 		source = snapshot.Source{File: stagedBackup(rec.Slots), Progress: progress}
-		err = prepareDataDir(*etcd)
-	} else {
-		disk, err = snapshot.Examine(ctx, source.Dirs)
-	}
-	if err != nil {
-		return restored, err
+		if err := prepareDataDir(*etcd); err != nil {
+			return restored, err
+		}
 	}
 	restored, err = snapshot.Restore(ctx, source, snapshot.Target{
 		Dirs: rec.dirs(slot.staged), Name: etcd.Name, PeerURLs: etcd.PeerURLs, Token: req.Token,
@@ -49,8 +45,8 @@ func (a *Agent) restore(ctx context.Context, req RestoreRequest, progress wire.P
 		return restored, err
 	}
 	// The plan was approved on Examine's word, and Restore reads more of the disk than that does.
-	if restored.Salvage.Last.Before(disk.Last) {
-		return restored, fmt.Errorf("only entries up to %d could be salvaged, not up to %d as planned; choose another --survivor", restored.Salvage.Last.Index, disk.Last.Index)
+	if !req.FromBackup && restored.Salvage.Last.Before(req.Ranked) {
+		return restored, fmt.Errorf("only entries up to %d could be salvaged, not up to %d as planned; choose another --survivor", restored.Salvage.Last.Index, req.Ranked.Index)
 	}
 	for _, s := range rec.Slots {
 		if err := takeAfter(s.staged(), s.Live, rec.Slots[0].Live); err != nil {
