@@ -52,6 +52,11 @@ func (a *applier) awaitCaughtUp(ctx context.Context, name string) error {
 	if err = cmp.Or(err, clientErr); err != nil {
 		return err
 	}
+	if host := a.host(name); host != nil {
+		catching, cancel := context.WithCancel(ctx)
+		defer cancel()
+		go host.Hasten(catching, a.member(name).Host.Dirs)
+	}
 	return a.await(ctx, wait.Condition{For: name + " to catch up", Until: c.serves, Progress: c.progress}, etcdLog, name, a.anchor())
 }
 

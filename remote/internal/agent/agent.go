@@ -57,6 +57,7 @@ func (a *Agent) Serve(conn io.ReadWriteCloser) error {
 	wire.Handle(&s, ServedDigest, servedDigest)
 	wire.Handle(&s, Identity, a.identity)
 	wire.Handle(&s, DataSize, dataSize)
+	wire.Handle(&s, Hasten, hasten)
 	wire.Handle(&s, Survey, a.survey)
 	wire.Handle(&s, Credentials, a.credentials)
 	wire.Handle(&s, NeededKeys, neededKeys)

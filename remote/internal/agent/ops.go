@@ -10,6 +10,7 @@ import (
 const (
 	Identity     wire.Op[wire.None, string]           = "identity"
 	DataSize     wire.Op[snapshot.Dirs, int64]        = "data-size"
+	Hasten       wire.Op[snapshot.Dirs, wire.None]    = "hasten"
 	Survey       wire.Op[Selector, Facts]             = "survey"
 	Credentials  wire.Op[Selector, Secrets]           = "credentials"
 	NeededKeys   wire.Op[snapshot.Dirs, []string]     = "needed-keys"

@@ -138,10 +138,6 @@ func versionOf(ctx context.Context, etcd manifests.Etcd) string {
 	return ""
 }
 
-func dataSize(_ context.Context, dirs snapshot.Dirs, _ wire.Progress) (int64, error) {
-	return diskUsage(filepath.Join(dirs.Member, "snap")), nil
-}
-
 func neededKeys(ctx context.Context, dirs snapshot.Dirs, _ wire.Progress) ([]string, error) {
 	return snapshot.EncryptionKeys(ctx, dirs)
 }
