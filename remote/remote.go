@@ -5,8 +5,10 @@ package remote
 
 import (
 	"io"
+	"os"
 
 	"github.com/requorum/requorum/remote/internal/agent"
+	"github.com/requorum/requorum/remote/internal/durable"
 	"github.com/requorum/requorum/remote/internal/service"
 	"github.com/requorum/requorum/remote/internal/transport"
 	"github.com/requorum/requorum/remote/internal/wire"
@@ -74,6 +76,10 @@ var (
 func Serve(in io.Reader, out io.Writer) error {
 	if err := transport.Announce(out); err != nil {
 		return err
+	}
+	// Or the journal's first sync would wait for this program, which has just been uploaded, to reach the disk.
+	if self, err := os.Executable(); err == nil {
+		go durable.StartWriteBack(self)
 	}
 	// A read of standard input cannot be interrupted, but one from this pipe can.
 	reader, writer := io.Pipe()

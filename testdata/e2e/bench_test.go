@@ -17,6 +17,8 @@ import (
 const (
 	megabyte = 1_000_000
 	gigabyte = 1000 * megabyte
+	// The script must be told every host, so requorum is told them too.
+	allHosts = "cp1,cp2,cp3"
 )
 
 func TestBenchKubeadm(t *testing.T) {
@@ -145,12 +147,12 @@ func (c *cluster) race(disaster func()) (ours, script outages) {
 }
 
 func (c *cluster) timeRequorum() outage {
-	return c.timeRecovery(binary, "recover", "--host", "cp1", "--yes")
+	return c.timeRecovery(binary, "recover", "--host", allHosts, "--yes")
 }
 
 func (c *cluster) timeStatus() time.Duration {
 	c.forgetRecoveries()
-	return c.timed("", binary, "status", "--host", "cp1")
+	return c.timed("", binary, "status", "--host", allHosts)
 }
 
 // save is the command with which either program saves cp1's data. They take the same flags.

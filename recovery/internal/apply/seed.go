@@ -13,7 +13,7 @@ import (
 
 const (
 	// The leader's own transfer is the faster one, so past this size it wins in spite of the wait.
-	seedSizeLimit = 512 << 20
+	seedSizeLimit = 256 << 20
 	// seedPatience is what a slow link may cost before the leader is left to do it.
 	seedPatience = 10 * time.Second
 )

@@ -52,7 +52,10 @@ func (s *steps) setAside() {
 	}, "set the old data aside, whole, on %s")
 }
 
+// joins starts the joiners' control planes last. An API server that fills its caches loads etcd,
+// and would prolong the time at two voters, when the loss of either costs quorum.
 func (s *steps) joins() {
+	var joined []journal.Host
 	for _, host := range s.run.Hosts {
 		if host.Role != journal.Joiner || host.Missing() {
 			continue
@@ -67,6 +70,14 @@ func (s *steps) joins() {
 		}
 		s.forMember(journal.StartMember, host.Name, start)
 		s.forMember(journal.Promote, host.Name, promote)
+		// There the operator paces the joins, which can take minutes.
+		if s.run.OpenShift != nil {
+			s.controlPlane(host)
+		} else {
+			joined = append(joined, host)
+		}
+	}
+	for _, host := range joined {
 		s.controlPlane(host)
 	}
 	s.afterOperator()

@@ -17,6 +17,8 @@ import (
 	"google.golang.org/grpc/metadata"
 )
 
+const window, readBuffer = 16 << 20, 256 << 10
+
 // Endpoint is one etcd server's client URL and what it takes to talk to it.
 type Endpoint struct {
 	URL    string
@@ -46,7 +48,9 @@ func (e Endpoint) Connect(dial func(context.Context, string) (net.Conn, error), 
 	return grpc.NewClient("passthrough:///"+parsed.Host, append(options,
 		grpc.WithTransportCredentials(transport),
 		grpc.WithContextDialer(dial),
-		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(1<<31-1)),
+		// gRPC's own sizes suit small calls, and make a gigabyte take many more system calls and wake-ups.
+		grpc.WithStaticStreamWindowSize(window), grpc.WithStaticConnWindowSize(window), grpc.WithReadBufferSize(readBuffer),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(1<<31-1), grpc.ForceCodecV2(newSnugCodec())),
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: 20 * time.Millisecond, Multiplier: 1.5, MaxDelay: 100 * time.Millisecond},
 			MinConnectTimeout: 5 * time.Second,
