@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/requorum/requorum/recovery/internal/facts"
+	"github.com/requorum/requorum/recovery/internal/parallel"
 	"github.com/requorum/requorum/recovery/internal/provision"
 	"github.com/requorum/requorum/recovery/internal/survey"
 )
@@ -57,12 +58,25 @@ func assess(ctx context.Context, session *survey.Session, m *facts.Member, optio
 
 // assessAll is assess for each host that a recovery might have to provide for.
 func assessAll(ctx context.Context, session *survey.Session, options provision.Options) error {
-	for _, m := range session.Cluster.Reached() {
+	candidates := facts.Where(session.Cluster.Reached(), func(m *facts.Member) bool {
 		candidate := len(m.PeerURLs) > 0 || m.Wanted || m.Named && session.Cluster.Backup != nil
-		if !candidate || m.Server.Quorate && !m.Wanted {
-			continue
+		return candidate && (!m.Server.Quorate || m.Wanted)
+	})
+	// Most hosts lack nothing, which can be asked of all at once. The rest go in turn, as each takes a name and an address.
+	whole, err := parallel.Map(candidates, func(m *facts.Member) (bool, error) {
+		if m.Etcd() == nil || m.Host.ConfigError != "" {
+			return false, nil
 		}
-		if err := assess(ctx, session, m, options); err != nil {
+		needs, err := provision.Assess(ctx, session, m, options)
+		return needs == nil && err == nil, nil // assess reports the error
+	})
+	if err != nil {
+		return err
+	}
+	for i, m := range candidates {
+		if whole[i] {
+			m.Needs = nil
+		} else if err := assess(ctx, session, m, options); err != nil {
 			return fmt.Errorf("%s: %w", m.Name, err)
 		}
 	}

@@ -79,7 +79,7 @@ func Serve(in io.Reader, out io.Writer) error {
 	}
 	// Or the journal's first sync would wait for this program, which has just been uploaded, to reach the disk.
 	if self, err := os.Executable(); err == nil {
-		go durable.StartWriteBack(self)
+		go durable.Sync(self) //nolint:errcheck // it only saves time
 	}
 	// A read of standard input cannot be interrupted, but one from this pipe can.
 	reader, writer := io.Pipe()

@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"math/bits"
 
+	"github.com/cespare/xxhash/v2"
 	"go.etcd.io/etcd/api/v3/mvccpb"
 )
 
@@ -26,18 +27,15 @@ func (d *Digest) Add(kv *mvccpb.KeyValue) {
 
 type keyHash [sha256.Size]byte
 
-func hashKey(kv *mvccpb.KeyValue) (hash keyHash) {
-	fields := [...]int64{int64(len(kv.GetKey())), kv.GetCreateRevision(), kv.GetModRevision(), kv.GetVersion(), kv.GetLease()}
-	head := make([]byte, 0, 8*len(fields))
+// hashKey guards against accidents, not forgery, so a fast hash will do for the value. SHA-256 would take a third of a restore's work.
+func hashKey(kv *mvccpb.KeyValue) keyHash {
+	value := kv.GetValue()
+	fields := [...]int64{int64(len(value)), int64(xxhash.Sum64(value)), kv.GetCreateRevision(), kv.GetModRevision(), kv.GetVersion(), kv.GetLease()}
+	summary := make([]byte, 0, 256)
 	for _, n := range fields {
-		head = binary.BigEndian.AppendUint64(head, uint64(n))
+		summary = binary.BigEndian.AppendUint64(summary, uint64(n))
 	}
-	h := sha256.New()
-	h.Write(head)
-	h.Write(kv.GetKey())
-	h.Write(kv.GetValue())
-	h.Sum(hash[:0])
-	return hash
+	return sha256.Sum256(append(summary, kv.GetKey()...))
 }
 
 // add sums the hashes, since XOR would cancel a key that is served twice.

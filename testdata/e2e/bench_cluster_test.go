@@ -124,6 +124,14 @@ func (c *cluster) forgetRecoveries() {
 	}
 }
 
+// warmData reads these hosts' data into the page cache, where a running etcd would keep it on a machine of its own.
+func (c *cluster) warmData(hosts ...string) {
+	c.Helper()
+	for _, host := range hosts {
+		c.sh(host, "cd /var/lib/etcd/member; cat snap/db wal/*.wal >/dev/null || true") // etcd may purge a file meanwhile
+	}
+}
+
 // strike destroys the data of cp2 and cp3, and leaves cp1 running without them for a while.
 func (c *cluster) strike(lasting time.Duration) {
 	c.Helper()
@@ -131,6 +139,7 @@ func (c *cluster) strike(lasting time.Duration) {
 	// A kubelet may start a wiped cp3 again, and give cp1 its quorum back.
 	c.eventually("a loss of quorum that lasts", func() error {
 		c.each("wipe", "cp2", "cp3")
+		c.warmData("cp1")
 		flushDisks()
 		time.Sleep(lasting)
 		if leader := c.endpointStatus("cp1").Leader; leader != 0 {

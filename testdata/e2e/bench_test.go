@@ -5,6 +5,7 @@ package e2e
 import (
 	"errors"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"testing"
 	"time"
@@ -56,15 +57,15 @@ func TestBenchSnapshots(t *testing.T) {
 	c.fill(gigabyte)
 	dir := t.TempDir()
 	file, output := filepath.Join(dir, "saved.db"), filepath.Join(dir, "output")
-	c.timed(output, c.save(binary, file)...)
+	c.timeSave(binary, file)
 	etcdctl, etcdutl := etcdtest.Binary(t, "3.6", "etcdctl"), etcdtest.Binary(t, "3.6", "etcdutl")
 	var save, stockSave, restore, stockRestore, copying samples
 	for range benchRuns() {
-		save.add(c.timed(output+".db", c.save(binary, output+".db")...))
-		stockSave.add(c.timed(output+".db", c.save(etcdctl, output+".db")...))
-		restore.add(c.timed(output, binary, "snapshot", "restore", file, "--data-dir", output))
-		stockRestore.add(c.timed(output, etcdutl, "snapshot", "restore", file, "--data-dir", output, "--bump-revision=1000000000", "--mark-compacted"))
-		copying.add(c.timed(output, "sh", "-ec", `cp "$0" "$1"; sync "$1"`, file, output))
+		save.add(c.timeSave(binary, output+".db"))
+		stockSave.add(c.timeSave(etcdctl, output+".db"))
+		restore.add(c.timedOn(file, output, binary, "snapshot", "restore", file, "--data-dir", output))
+		stockRestore.add(c.timedOn(file, output, etcdutl, "snapshot", "restore", file, "--data-dir", output, "--bump-revision=1000000000", "--mark-compacted"))
+		copying.add(c.timedOn(file, output, "sh", "-ec", `cp "$0" "$1"; sync "$1"`, file, output))
 	}
 	compare("snapshot save, 1 GB", save, stockSave, 1)
 	compare("snapshot restore, 1 GB", restore, stockRestore, 0.65)
@@ -113,9 +114,9 @@ func measureGrowth(t *testing.T, size int64) (g growth) {
 	dir := t.TempDir()
 	file, restored := filepath.Join(dir, "saved.db"), filepath.Join(dir, "restored")
 	measure("status", c.timeStatus)
-	measure("snapshot save", func() time.Duration { return c.timed(file, c.save(binary, file)...) })
+	measure("snapshot save", func() time.Duration { return c.timeSave(binary, file) })
 	measure("snapshot restore", func() time.Duration {
-		return c.timed(restored, binary, "snapshot", "restore", file, "--data-dir", restored)
+		return c.timedOn(file, restored, binary, "snapshot", "restore", file, "--data-dir", restored)
 	})
 	c.must(errors.Join(os.Remove(file), os.RemoveAll(restored)))
 	var recoveries outages
@@ -152,13 +153,15 @@ func (c *cluster) timeRequorum() outage {
 
 func (c *cluster) timeStatus() time.Duration {
 	c.forgetRecoveries()
-	return c.timed("", binary, "status", "--host", allHosts)
+	c.warmData(c.members...)
+	return c.timed("", binary, "status", "--host", "cp1")
 }
 
-// save is the command with which either program saves cp1's data. They take the same flags.
-func (c *cluster) save(program, file string) []string {
-	return []string{program, "snapshot", "save", file, "--endpoints", "https://" + address("cp1") + ":2379",
-		"--cacert", c.path("ca.crt"), "--cert", c.path("client.crt"), "--key", c.path("client.key")}
+// timeSave has requorum or etcdctl save cp1's data. They take the same flags.
+func (c *cluster) timeSave(program, file string) time.Duration {
+	c.warmData("cp1")
+	return c.timed(file, program, "snapshot", "save", file, "--endpoints", "https://"+address("cp1")+":2379",
+		"--cacert", c.path("ca.crt"), "--cert", c.path("client.crt"), "--key", c.path("client.key"))
 }
 
 // timed runs a command on the bastion, once its earlier output is gone and the disk is idle.
@@ -168,4 +171,11 @@ func (c *cluster) timed(output string, command ...string) time.Duration {
 	flushDisks()
 	c.launch(command...).exits(exitOK)
 	return time.Since(c.lastRun)
+}
+
+// timedOn is timed with the input in the page cache.
+func (c *cluster) timedOn(input, output string, command ...string) time.Duration {
+	c.Helper()
+	c.must(exec.Command("cat", input).Run())
+	return c.timed(output, command...)
 }

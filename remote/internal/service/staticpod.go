@@ -19,7 +19,7 @@ type StaticPods struct {
 
 // Active implements Platform.
 func (s StaticPods) Active(ctx context.Context, p Program) bool {
-	return !s.Fenced(p) && (unitActive(ctx, s.Kubelet) || len(processesOf(p)) > 0)
+	return !s.Fenced(p) && (len(processesOf(p)) > 0 || unitActive(ctx, s.Kubelet))
 }
 
 // Fenced implements Platform.
@@ -32,6 +32,8 @@ func (s StaticPods) Fence(ctx context.Context, programs []Program) error {
 		return err
 	}
 	signalAll(programs, syscall.SIGTERM)
+	// With no etcd, the control plane has nothing that it could finish.
+	signalAll(slices.DeleteFunc(slices.Clone(programs), func(p Program) bool { return p.Name == "etcd" }), syscall.SIGKILL)
 	// A new kubelet has forgotten these pods: it cannot restart them now, and
 	// will not make them sit out an old crash back-off when they return.
 	if unitActive(ctx, s.Kubelet) {

@@ -2,10 +2,11 @@ package boltfile
 
 import (
 	"context"
-	"runtime/debug"
+	"errors"
 
 	"golang.org/x/sync/errgroup"
-	"golang.org/x/sys/unix"
+
+	"github.com/requorum/requorum/snapshot/internal/mapping"
 )
 
 type pair struct {
@@ -19,10 +20,8 @@ type pair struct {
 // The file is mapped, so that values which visit does not read cost nothing, and
 // the tree is walked on one processor while visit runs on another.
 func (tx *Tx) Check(ctx context.Context, visit func(bucket string, key, value []byte) error) error {
-	mapped, err := unix.Mmap(int(tx.file.file.Fd()), 0, int(tx.Size()), unix.PROT_READ, unix.MAP_SHARED)
-	if err == nil { // otherwise it is read
-		defer func() { _ = unix.Munmap(mapped) }()
-	}
+	mapped := mapping.Map(tx.file.file, tx.Size())
+	defer mapping.Unmap(mapped)
 	return tx.check(ctx, mapped, visit)
 }
 
@@ -77,20 +76,12 @@ func (tx *Tx) batchAll(mapped []byte, send func([]pair) error) error {
 	return send(batch)
 }
 
-// survivingFaults turns the signal of a bad sector, or of a file that was
-// truncated while it was mapped, into an error.
 func survivingFaults(fn func() error) func() error {
-	return func() (err error) {
-		debug.SetPanicOnFault(true)
-		defer func() {
-			switch r := recover().(type) {
-			case nil:
-			case interface{ Addr() uintptr }:
-				err = Corrupt("one of its pages cannot be read")
-			default:
-				panic(r)
-			}
-		}()
-		return fn()
+	return func() error {
+		err := mapping.Guard(fn)
+		if errors.Is(err, mapping.ErrFault) {
+			return Corrupt("one of its pages cannot be read")
+		}
+		return err
 	}
 }

@@ -7,8 +7,11 @@ package raftlog
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"path/filepath"
 
+	"github.com/requorum/requorum/snapshot/internal/mapping"
 	"github.com/requorum/requorum/snapshot/internal/wire"
 )
 
@@ -91,6 +94,8 @@ func (l *Log) Exists() bool { return len(l.segments) > 0 }
 // Close releases the files.
 func (l *Log) Close() {
 	for _, s := range l.segments {
+		mapping.Unmap(s.mapped)
+		s.mapped = nil
 		_ = s.file.Close()
 	}
 }
@@ -98,6 +103,14 @@ func (l *Log) Close() {
 // Each visits the entries of r past the index after. An entry is valid only
 // during the call.
 func (l *Log) Each(ctx context.Context, r *Run, after uint64, visit func(Entry) error) error {
+	err := mapping.Guard(func() error { return l.each(ctx, r, after, visit) })
+	if errors.Is(err, mapping.ErrFault) {
+		return fmt.Errorf("the log in %s changed or became unreadable while it was read", filepath.Dir(l.segments[0].file.Name()))
+	}
+	return err
+}
+
+func (l *Log) each(ctx context.Context, r *Run, after uint64, visit func(Entry) error) error {
 	var current *segment
 	for i := max(after, r.Base); i < r.Last(); i++ {
 		if err := ctx.Err(); err != nil {

@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"strconv"
 
+	"github.com/requorum/requorum/snapshot/internal/mapping"
 	"github.com/requorum/requorum/snapshot/internal/wire"
 )
 
@@ -25,15 +26,28 @@ var segmentName = regexp.MustCompile(`^([0-9a-f]{16})-[0-9a-f]{16}\.wal$`)
 
 // Read indexes the log in dir. A directory that does not exist has an empty log.
 func Read(ctx context.Context, dir string) (*Log, error) {
+	log, err := read(ctx, dir, true)
+	if errors.Is(err, mapping.ErrFault) {
+		// Plain reads are slower, but say where a file fails, and go on behind it.
+		return read(ctx, dir, false)
+	}
+	return log, err
+}
+
+func read(ctx context.Context, dir string, mapped bool) (*Log, error) {
 	r := reader{Log: &Log{}}
 	err := r.open(dir)
 	for i := 0; err == nil && i < len(r.segments); i++ {
-		if len(r.Faults) < maxFaults {
-			err = r.readSegment(ctx, i)
-			r.segments[i].forget()
-		} else {
-			r.Hidden += uint64(r.segments[i].size / minEntryBytes)
+		s := r.segments[i]
+		if len(r.Faults) >= maxFaults {
+			r.Hidden += uint64(s.size / minEntryBytes)
+			continue
 		}
+		if mapped {
+			s.mapped = mapping.Map(s.file, s.size)
+		}
+		err = mapping.Guard(func() error { return r.readSegment(ctx, i) })
+		s.forget()
 	}
 	if err != nil {
 		r.Close()

@@ -43,14 +43,20 @@ type segment struct {
 	file     *os.File
 	sequence uint64
 	size     int64
-	window   []byte
-	start    int64
+	// mapped, if set, is the whole file, and takes the place of the window.
+	mapped []byte
+	window []byte
+	start  int64
 	// readErr is set once the disk has refused a read.
 	readErr error
 }
 
 // bytesAt returns up to n bytes, which are valid until the next call.
 func (s *segment) bytesAt(offset int64, n int) []byte {
+	if s.mapped != nil {
+		rest := s.mapped[min(offset, s.size):]
+		return rest[:min(n, len(rest))]
+	}
 	if offset < s.start || offset+int64(n) > s.start+int64(len(s.window)) {
 		size := int(max(0, min(int64(max(n, windowSize)), s.size-offset)))
 		s.window = slices.Grow(s.window[:0], size)[:size]

@@ -65,6 +65,7 @@ type startup struct {
 	stage  string
 
 	sent    chan int64    // bytes of the upload so far
+	answers chan bool     // whether the host took a piece
 	writing chan struct{} // closed when the last write to stdin is over
 }
 
@@ -73,7 +74,7 @@ type startup struct {
 func (st *Starter) Start(ctx context.Context, p Process, user, host string, progress func(done, total int64)) (io.ReadWriteCloser, error) {
 	s := &startup{
 		Starter: st, stream: newStream(p, host), who: user + "@" + host, progress: progress,
-		stage: "starting a shell as root", sent: make(chan int64), writing: make(chan struct{}),
+		stage: "starting a shell as root", sent: make(chan int64), answers: make(chan bool, 1), writing: make(chan struct{}),
 	}
 	close(s.writing)
 	if err := s.run(ctx); err != nil {
@@ -148,6 +149,11 @@ func (s *startup) follow(mark string) error {
 	case word == "send":
 		s.stage = "receiving the agent"
 		s.send(s.upload)
+	case word == "got" || word == "full":
+		select {
+		case s.answers <- word == "got":
+		default: // chatter
+		}
 	case word == "starting":
 		s.stage = "starting the agent"
 	case word == "nowhere":
@@ -196,27 +202,6 @@ func (s *startup) send(write func(io.Writer)) {
 		<-previous
 		write(s.stream.process.Stdin)
 	}()
-}
-
-func (s *startup) upload(w io.Writer) {
-	const chunk = 128 << 10
-	buf := make([]byte, chunk)
-	for done := int64(0); done < s.binary.size; {
-		part := buf[:min(chunk, s.binary.size-done)]
-		if _, err := s.binary.file.ReadAt(part, done); err != nil {
-			_ = s.stream.process.Stdin.Close()
-			return
-		}
-		if _, err := w.Write(part); err != nil {
-			return
-		}
-		done += int64(len(part))
-		select {
-		case s.sent <- done:
-		case <-s.stream.gone:
-			return
-		}
-	}
 }
 
 func (s *startup) explainEnd() error {

@@ -80,6 +80,27 @@ usable() {
 	}
 }
 
+# dd writes a piece at once, where head takes a hundred calls.
+if dd iflag=fullblock count=0 </dev/null >/dev/null 2>&1; then
+	piece() { dd iflag=fullblock bs="$bytes" count=1; }
+else
+	piece() { head -c "$bytes"; }
+fi
+
+# Takes the pieces that upload.go sends. Each is answered before the next comes, so head cannot read too far.
+receive() {
+	: >"$part"
+	while read -r word kind bytes; do
+		# If the disk fills, what is left of a piece is passed over here.
+		[ "$word" = "requorum-$sum" ] || continue
+		case $kind in
+		piece) piece >>"$part" 2>/dev/null || { say full; continue; } ;;
+		rest) head -c "$bytes" | { cat >>"$part" || cat >/dev/null; }; return ;;
+		esac
+		say got
+	done
+}
+
 sweep
 for dir in $places; do
 	private && [ -e "$dir/$sum" ] || continue
@@ -94,8 +115,7 @@ for dir in $places; do
 	part=$dir/part.$$
 	if usable; then
 		say send
-		# If the disk fills, the rest must still be read, or it would be taken for the next try.
-		head -c "$size" | { cat >"$part" || cat >/dev/null; }
+		receive
 		if whole "$part"; then
 			if ! intact "$part"; then
 				rm -f "$part"

@@ -1,0 +1,78 @@
+package bootstrap
+
+import (
+	"fmt"
+	"io"
+	"time"
+)
+
+// A host that is near gets the agent in pieces, each after it has taken the last. Sent more than it can
+// pass on, sshd grows a buffer by copying all of it for each packet, which is most of what an upload costs.
+// A host that is far gets it whole, as the round trips would cost more.
+const (
+	pieceBytes    = 512 << 10
+	nearRoundTrip = 3 * time.Millisecond
+	pings         = 4
+)
+
+// uploader is the other end of receive in install.sh.
+type uploader struct {
+	*startup
+	to   io.Writer
+	done int64
+}
+
+func (s *startup) upload(w io.Writer) {
+	u := &uploader{startup: s, to: w}
+	for near := u.isNear(); near && s.binary.size-u.done > pieceBytes; {
+		if !u.write("piece", pieceBytes) || !u.taken() {
+			u.write("rest", 0)
+			return
+		}
+	}
+	u.write("rest", s.binary.size-u.done)
+}
+
+func (u *uploader) isNear() bool {
+	for range pings {
+		if began := time.Now(); u.write("ping", 0) && u.taken() && time.Since(began) < nearRoundTrip {
+			return true
+		}
+	}
+	return false
+}
+
+func (u *uploader) taken() bool {
+	select {
+	case took := <-u.answers:
+		return took
+	case <-u.stream.gone:
+		return false
+	}
+}
+
+// write sends a header and the next bytes. The header holds the agent's hash, and so cannot occur in the agent.
+func (u *uploader) write(kind string, bytes int64) bool {
+	sum, _ := u.binary.sum() // it was read for the script
+	if _, err := fmt.Fprintf(u.to, "\nrequorum-%s %s %d\n", sum, kind, bytes); err != nil {
+		return false
+	}
+	buffer := make([]byte, min(bytes, 128<<10))
+	for end := u.done + bytes; u.done < end; {
+		part := buffer[:min(int64(len(buffer)), end-u.done)]
+		if _, err := u.binary.file.ReadAt(part, u.done); err != nil {
+			_ = u.stream.process.Stdin.Close()
+			return false
+		}
+		if _, err := u.to.Write(part); err != nil {
+			return false
+		}
+		u.done += int64(len(part))
+		select {
+		case u.sent <- u.done:
+		case <-u.stream.gone:
+			return false
+		}
+	}
+	return true
+}
