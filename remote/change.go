@@ -106,7 +106,11 @@ func (h *Host) StartEtcd(ctx context.Context, run string) error {
 	return call(ctx, h, agent.StartEtcd, run)
 }
 
-// StartControlPlane does the same for the API server, controller-manager and scheduler.
+// Rouse waits for the member that Restore made to come up, and has it elect itself at once.
+// Alone though it is, it would first wait for up to its election timeout.
+func (h *Host) Rouse(ctx context.Context, run string) error { return call(ctx, h, agent.Rouse, run) }
+
+// StartControlPlane is StartEtcd for the API server, controller-manager and scheduler.
 func (h *Host) StartControlPlane(ctx context.Context, run string) error {
 	return call(ctx, h, agent.StartControlPlane, run)
 }

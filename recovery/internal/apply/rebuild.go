@@ -114,6 +114,9 @@ func (a *applier) start(ctx context.Context, step journal.Step) error {
 	if err := a.launch(ctx, []manifests.Peer{{Name: host.Name, URLs: host.PeerURLs}}, host.Name); err != nil {
 		return err
 	}
+	starting, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go a.host(host.Name).Rouse(starting, a.run.ID) //nolint:errcheck // it only saves time
 	if err := a.awaitQuorum(ctx, host.Name); err != nil {
 		return err
 	}

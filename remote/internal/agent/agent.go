@@ -58,6 +58,7 @@ func (a *Agent) Serve(conn io.ReadWriteCloser) error {
 	wire.Handle(&s, Identity, a.identity)
 	wire.Handle(&s, DataSize, dataSize)
 	wire.Handle(&s, Hasten, hasten)
+	wire.Handle(&s, Rouse, a.rouse)
 	wire.Handle(&s, Survey, a.survey)
 	wire.Handle(&s, Credentials, a.credentials)
 	wire.Handle(&s, NeededKeys, neededKeys)

@@ -11,6 +11,7 @@ const (
 	Identity     wire.Op[wire.None, string]           = "identity"
 	DataSize     wire.Op[snapshot.Dirs, int64]        = "data-size"
 	Hasten       wire.Op[snapshot.Dirs, wire.None]    = "hasten"
+	Rouse        wire.Op[string, wire.None]           = "rouse"
 	Survey       wire.Op[Selector, Facts]             = "survey"
 	Credentials  wire.Op[Selector, Secrets]           = "credentials"
 	NeededKeys   wire.Op[snapshot.Dirs, []string]     = "needed-keys"

@@ -49,6 +49,9 @@ func (s StaticPods) Fence(ctx context.Context, programs []Program) error {
 }
 
 func (s StaticPods) restartKubelet(ctx context.Context) error {
+	if systemctl(ctx, "restart", s.Kubelet) == nil {
+		return nil
+	}
 	forgetFailures(ctx, s.Kubelet)
 	return systemctl(ctx, "restart", s.Kubelet)
 }

@@ -80,9 +80,9 @@ usable() {
 	}
 }
 
-# dd writes a piece at once, where head takes a hundred calls.
+# head writes in much smaller blocks. Pieces are multiples of this one.
 if dd iflag=fullblock count=0 </dev/null >/dev/null 2>&1; then
-	piece() { dd iflag=fullblock bs="$bytes" count=1; }
+	piece() { dd iflag=fullblock bs=65536 count=$((bytes / 65536)); }
 else
 	piece() { head -c "$bytes"; }
 fi

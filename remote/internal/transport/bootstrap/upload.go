@@ -10,7 +10,7 @@ import (
 // pass on, sshd grows a buffer by copying all of it for each packet, which is most of what an upload costs.
 // A host that is far gets it whole, as the round trips would cost more.
 const (
-	pieceBytes    = 512 << 10
+	pieceBytes    = 1 << 20
 	nearRoundTrip = 3 * time.Millisecond
 	pings         = 4
 )
@@ -18,8 +18,9 @@ const (
 // uploader is the other end of receive in install.sh.
 type uploader struct {
 	*startup
-	to   io.Writer
-	done int64
+	to     io.Writer
+	done   int64
+	buffer [128 << 10]byte
 }
 
 func (s *startup) upload(w io.Writer) {
@@ -57,9 +58,8 @@ func (u *uploader) write(kind string, bytes int64) bool {
 	if _, err := fmt.Fprintf(u.to, "\nrequorum-%s %s %d\n", sum, kind, bytes); err != nil {
 		return false
 	}
-	buffer := make([]byte, min(bytes, 128<<10))
 	for end := u.done + bytes; u.done < end; {
-		part := buffer[:min(int64(len(buffer)), end-u.done)]
+		part := u.buffer[:min(int64(len(u.buffer)), end-u.done)]
 		if _, err := u.binary.file.ReadAt(part, u.done); err != nil {
 			_ = u.stream.process.Stdin.Close()
 			return false
