@@ -15,23 +15,16 @@ func (b *bed) logged(name, text string) bool {
 	return strings.Contains(string(log), text)
 }
 
-func TestAJoinerIsSeededWhereThereAreNoV2Keys(t *testing.T) {
-	for minor, seeded := range map[string]bool{"3.5": false, "3.6": true, "3.7": true} {
+func TestAJoinerIsIntroduced(t *testing.T) {
+	for _, minor := range []string{"3.5", "3.6", "3.7"} {
 		t.Run(minor, func(t *testing.T) {
 			b := newBed(t, minor, 2)
 			b.disaster()
 			b.run(plainRecover, recovery.OutcomeRecovered)
-			if sent := b.logged("m2", "receiving database snapshot"); sent == seeded {
-				t.Errorf("the leader sent m2 a snapshot: %v", sent)
+			b.checkServes("m1", "m2")
+			if !b.logged("m1", "failed to send database snapshot") {
+				t.Error("the leader did not know that m2 was empty before m2 had started")
 			}
-			// What m2 was given must do for a restart, and for a recovery from its disk alone.
-			b.Kill()
-			b.must(b.Start())
-			b.write("m2", 5)
-			b.Kill()
-			b.wipe("m1")
-			b.run(recoverWith(recovery.RecoverOptions{SingleNode: true}), recovery.OutcomeRecovered)
-			b.checkServes("m2")
 		})
 	}
 }

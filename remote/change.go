@@ -93,9 +93,6 @@ func (h *Host) Install(ctx context.Context, run string) error {
 	return call(ctx, h, agent.Install, run)
 }
 
-// Seed has a learner's host fetch its data from a voter, before it first starts. It fails, and changes nothing, unless the member is empty.
-func (h *Host) Seed(ctx context.Context, req SeedRequest) error { return call(ctx, h, agent.Seed, req) }
-
 // Configure makes etcd's configuration join this existing cluster, and keeps the original.
 func (h *Host) Configure(ctx context.Context, run string, cluster []manifests.Peer) error {
 	return call(ctx, h, agent.Configure, agent.ConfigureRequest{Run: run, Cluster: cluster})
@@ -105,10 +102,6 @@ func (h *Host) Configure(ctx context.Context, run string, cluster []manifests.Pe
 func (h *Host) StartEtcd(ctx context.Context, run string) error {
 	return call(ctx, h, agent.StartEtcd, run)
 }
-
-// Rouse waits for the member that Restore made to come up, and has it elect itself at once.
-// Alone though it is, it would first wait for up to its election timeout.
-func (h *Host) Rouse(ctx context.Context, run string) error { return call(ctx, h, agent.Rouse, run) }
 
 // StartControlPlane is StartEtcd for the API server, controller-manager and scheduler.
 func (h *Host) StartControlPlane(ctx context.Context, run string) error {

@@ -29,8 +29,6 @@ type (
 	Endpoint = agent.Endpoint
 	// RestoreRequest holds the choices for Host.Restore.
 	RestoreRequest = agent.RestoreRequest
-	// SeedRequest holds the choices for Host.Seed.
-	SeedRequest = agent.SeedRequest
 	// DigestRequest asks for a digest of the keys that a server holds at one revision.
 	DigestRequest = agent.DigestRequest
 	// DigestResult answers a DigestRequest.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/requorum/requorum/recovery/internal/clients"
 	"github.com/requorum/requorum/recovery/internal/facts"
@@ -54,8 +55,26 @@ func (a *applier) admit(ctx context.Context, step journal.Step) error {
 		if err := a.turn.NoteJoin(ctx); err != nil {
 			return err
 		}
-		return etcd.AddLearner(ctx, joiner.PeerURLs)
+		if err := etcd.AddLearner(ctx, joiner.PeerURLs); err != nil {
+			return err
+		}
+		a.introduce(ctx, etcd, joiner.Name)
+		return nil
 	})
+}
+
+// introduce saves a new learner seven idle seconds. It serves only once it has applied its own announcement, and misses
+// that if it arrives inside the leader's snapshot. A leader that knows the learner to be empty cuts the snapshot first.
+func (a *applier) introduce(ctx context.Context, etcd *clients.Etcd, joiner string) {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	status, _ := etcd.Status(ctx)
+	members, _ := etcd.Members(ctx)
+	learner, listed := a.entry(members, joiner)
+	leader := slices.IndexFunc(members, func(m snapshot.Member) bool { return m.ID == status.GetLeader() })
+	if host := a.host(a.anchor()); host != nil && listed && leader >= 0 {
+		_ = host.Introduce(ctx, a.run.ClusterID, members[leader], status.RaftIndex, learner.ID) // it only saves time
+	}
 }
 
 // fitToGrow returns the membership, if every voter serves or the joiner is in it already.

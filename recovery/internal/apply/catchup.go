@@ -82,7 +82,8 @@ func (c *catchUp) progress(ctx context.Context) int64 {
 	return received + c.applied
 }
 
-// restartIfStalled is for a learner that was not seeded, and has missed its own announcement. Restarted, it announces itself again at once.
+// restartIfStalled is for a learner that has missed its own announcement in spite of introduce, as a first joiner may before etcd 3.6.
+// Restarted, it announces itself again at once.
 func (c *catchUp) restartIfStalled(ctx context.Context) error {
 	// An operator may give it a vote at any moment, and stopping it then would cost quorum.
 	if c.restarted || c.host(c.name) == nil || c.run.OpenShift != nil || c.size > restartSizeLimit || !c.stalled(ctx) {

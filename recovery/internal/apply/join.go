@@ -52,7 +52,6 @@ func (a *applier) startJoiner(ctx context.Context, joiner journal.Host) error {
 		}
 		cluster = append(cluster, manifests.Peer{Name: m.Name, URLs: m.PeerURLs})
 	}
-	a.seed(ctx, joiner, members, own)
 	if err := a.launch(ctx, cluster, joiner.Name); err != nil {
 		return err
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/requorum/requorum/recovery/internal/plan"
 	"github.com/requorum/requorum/recovery/internal/wait"
 	"github.com/requorum/requorum/remote"
+	"github.com/requorum/requorum/snapshot"
 )
 
 // revisionBump is far more than a cluster writes in the time that any member can have been out of sight.
@@ -116,7 +117,7 @@ func (a *applier) start(ctx context.Context, step journal.Step) error {
 	}
 	starting, cancel := context.WithCancel(ctx)
 	defer cancel()
-	go a.host(host.Name).Rouse(starting, a.run.ID) //nolint:errcheck // it only saves time
+	go a.host(host.Name).Rouse(starting, a.run.ClusterID, snapshot.Member{ID: a.run.Restored.MemberID, PeerURLs: host.PeerURLs}) //nolint:errcheck // it only saves time
 	if err := a.awaitQuorum(ctx, host.Name); err != nil {
 		return err
 	}

@@ -26,15 +26,15 @@ var segmentName = regexp.MustCompile(`^([0-9a-f]{16})-[0-9a-f]{16}\.wal$`)
 
 // Read indexes the log in dir. A directory that does not exist has an empty log.
 func Read(ctx context.Context, dir string) (*Log, error) {
-	log, err := read(ctx, dir, true)
+	log, err := readLog(ctx, dir, true)
 	if errors.Is(err, mapping.ErrFault) {
 		// Plain reads are slower, but say where a file fails, and go on behind it.
-		return read(ctx, dir, false)
+		return readLog(ctx, dir, false)
 	}
 	return log, err
 }
 
-func read(ctx context.Context, dir string, mapped bool) (*Log, error) {
+func readLog(ctx context.Context, dir string, mapped bool) (*Log, error) {
 	r := reader{Log: &Log{}}
 	err := r.open(dir)
 	for i := 0; err == nil && i < len(r.segments); i++ {

@@ -20,7 +20,7 @@ type uploader struct {
 	*startup
 	to     io.Writer
 	done   int64
-	buffer [128 << 10]byte
+	buffer [512 << 10]byte
 }
 
 func (s *startup) upload(w io.Writer) {
