@@ -28,7 +28,7 @@ func withBackup(revision int64, c *facts.Cluster) *facts.Cluster {
 func TestRestoreBackup(t *testing.T) {
 	check(t, Make, []rule{
 		{name: "no disk has data", facts: withBackup(50, cluster(wiped, wiped, wiped)), plan: fromCP1,
-			steps: "stage fence(cp1,cp2,cp3) rank restore set-aside(cp1,cp2,cp3) install start:cp1 prove admit:cp2 start:cp2 promote:cp2 admit:cp3 start:cp3 promote:cp3 verify"},
+			steps: "stage fence(cp1,cp2,cp3) rank restore set-aside(cp1,cp2,cp3) install start:cp1 admit:cp2 start:cp2 prove promote:cp2 admit:cp3 start:cp3 promote:cp3 verify"},
 		{name: "a disk is newer", facts: withBackup(50, cluster(wiped, stopped, wiped)), plan: fromCP1, losses: "since-backup:cp2", problems: says(consent)},
 		{name: "the disks are older", facts: withBackup(150, cluster(stopped, stopped, wiped)), plan: fromCP1},
 		{name: "a serving cluster may grow newer", facts: withBackup(150, cluster(serving, serving, serving)), plan: fromCP1, losses: "since-backup:cp1", problems: says(consent)},

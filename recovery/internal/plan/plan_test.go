@@ -46,7 +46,7 @@ func TestRemedies(t *testing.T) {
 		{name: "--survivor rebuilds a running majority", facts: cluster(running, running, running), request: Request{Survivor: "cp2"}, plan: fromCP2},
 		{name: "--survivor rebuilds members that cannot be asked", facts: cluster(mute, mute, mute), request: Request{Survivor: "cp1"}, plan: fromCP1},
 		{name: "a lost quorum is rebuilt", facts: cluster(running, wiped, wiped), states: "quorum-lost: no-quorum empty empty", plan: fromCP1, warnings: says(unseenLogs),
-			steps: "fence(cp1,cp2,cp3) rank restore set-aside(cp1,cp2,cp3) install start:cp1 prove admit:cp2 start:cp2 promote:cp2 admit:cp3 start:cp3 promote:cp3 snapshot verify"},
+			steps: "fence(cp1,cp2,cp3) rank restore set-aside(cp1,cp2,cp3) install start:cp1 admit:cp2 start:cp2 prove promote:cp2 admit:cp3 start:cp3 promote:cp3 snapshot verify"},
 		{name: "Kubernetes comes back after the proof and before the joins", facts: cluster(kubeadm, is(kubeadm, wiped)), plan: "rebuild: cp1=survivor cp2=joiner",
 			steps: "fence(cp1,cp2) rank restore set-aside(cp1,cp2) install start:cp1 prove control-plane:cp1 guard-down admit:cp2 start:cp2 promote:cp2 control-plane:cp2 guard-up snapshot verify"},
 		{name: "no data asks for a backup", facts: cluster(wiped, wiped, unusable), states: "quorum-lost: empty empty damaged", problems: says("Restore a backup", "cp3: 0.wal")},

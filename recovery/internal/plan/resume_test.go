@@ -55,7 +55,7 @@ func TestResume(t *testing.T) {
 			facts: after("fence", cluster(stopped, logTo(5, 101), stopped), Request{Survivor: "cp1", AcceptDataLoss: true})},
 		{name: "the survivor cannot be changed", facts: rebuilt("fence"), request: Request{Survivor: "cp2"}, plan: resumed, problems: says("its survivor is cp1")},
 		{name: "the survivor cannot be done without", facts: change(rebuilt("install"), "cp1", lost), request: dead("cp1"), plan: resumed, problems: says("undo --dead cp1", "on no reachable disk")},
-		{name: "restored data that is gone needs an undo", facts: change(rebuilt("prove"), "cp1", wiped), plan: resumed, problems: says("undo --accept-data-loss")},
+		{name: "restored data that is gone needs an undo", facts: change(rebuilt("admit:cp2"), "cp1", wiped), plan: resumed, problems: says("undo --accept-data-loss")},
 		{name: "a log that grew behind the fence needs an undo", facts: change(rebuilt("restore"), "cp2", logTo(5, 900)), plan: resumed, problems: says("etcd has run on cp2")},
 		{name: "a dead host that is back before service needs an undo", plan: "resume " + cp1Alone, problems: says("cp2 has come back"), warnings: says("cannot be read"),
 			facts: change(after("fence", cluster(stopped, unreachable, unreachable), dead("cp2", "cp3")), "cp2", back)},
@@ -65,12 +65,12 @@ func TestResume(t *testing.T) {
 		{name: "a replacement never fences what the quorum needs", plan: "resume " + replaceCP3, problems: says("Start it there", "no longer a quorum"),
 			facts: change(change(after("fence", cluster(serving, serving, stopped), Request{}), "cp2", stopped), "cp1", running)},
 		{name: "a lost joiner must be declared dead", facts: change(rebuilt("start:cp2"), "cp2", lost), plan: withoutCP2, problems: says("add --dead cp2")},
-		{name: "a dead joiner is left out", facts: change(rebuilt("start:cp2"), "cp2", lost), request: dead("cp2"), plan: withoutCP2, steps: "admit:cp3 start:cp3 promote:cp3 snapshot verify"},
+		{name: "a dead joiner is left out", facts: change(rebuilt("start:cp2"), "cp2", lost), request: dead("cp2"), plan: withoutCP2, steps: "prove admit:cp3 start:cp3 promote:cp3 snapshot verify"},
 		{name: "--single-node keeps those that have their vote", facts: rebuilt("promote:cp2"), request: single, plan: "resume rebuild: cp1=survivor cp2=joiner (cp3)", steps: "snapshot verify"},
 		{name: "a host that stays out is declared dead if it was never fenced", plan: "resume " + cp1Alone, problems: says("add --dead cp2"), warnings: says("may not have been fenced"),
 			facts: change(withRun(after("fence", cluster(stopped, stopped, stopped), single), func(r *journal.Run) { r.Steps[0].Status = journal.Pending }), "cp2", lost)},
 		{name: "a host that stays out needs no credentials", facts: after("fence", cluster(stopped, noClientCert, stopped), single), plan: "resume " + cp1Alone},
-		{name: "a member still needs credentials", facts: change(rebuilt("prove"), "cp1", needsLogin), plan: resumed, problems: says("give --user")},
+		{name: "a member still needs credentials", facts: change(rebuilt("admit:cp2"), "cp1", needsLogin), plan: resumed, problems: says("give --user")},
 		{name: "a lost bystander is not evicted unasked", facts: change(replacing("remove:cp5"), "cp4", lost), plan: withoutCP4, problems: says("add --dead cp4")},
 		{name: "a voter that lost its data is left out", facts: change(replacing("remove:cp5"), "cp4", wiped), plan: withoutCP4},
 		{name: "a stopped bystander is left out", facts: change(replacing("remove:cp5"), "cp4", stopped), plan: withoutCP4},
@@ -84,7 +84,7 @@ func TestResume(t *testing.T) {
 		{name: "a voter wiped at two needs a new rebuild", facts: change(change(rebuilt("promote:cp2"), "cp1", wiped), "cp2", running), plan: fromCP2, warnings: says(replaces)},
 		{name: "a voter without a manifest at two needs a new rebuild", facts: change(change(rebuilt("promote:cp2"), "cp2", stopped, unconfigured), "cp1", running),
 			plan: "rebuild: cp1=survivor (cp2) cp3=joiner", warnings: says(replaces)},
-		{name: "a run that is partly undone only goes back", facts: withRun(rebuilt("prove"), func(r *journal.Run) { r.State = journal.Undoing }), problems: says("requorum undo")},
+		{name: "a run that is partly undone only goes back", facts: withRun(rebuilt("admit:cp2"), func(r *journal.Run) { r.State = journal.Undoing }), problems: says("requorum undo")},
 	})
 }
 

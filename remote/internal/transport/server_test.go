@@ -196,3 +196,22 @@ func serveForward(c ssh.NewChannel) {
 	}()
 	_, _ = io.Copy(conn, channel)
 }
+
+// playReceiver takes an upload as install.sh does.
+func playReceiver(in *bufio.Reader, channel ssh.Channel) {
+	for {
+		var marker, kind string
+		var size int64
+		line, err := in.ReadString('\n')
+		if err != nil {
+			return
+		}
+		if _, err := fmt.Sscan(line, &marker, &kind, &size); err != nil {
+			continue
+		}
+		if _, _ = io.CopyN(io.Discard, in, size); kind == "rest" {
+			return
+		}
+		_, _ = io.WriteString(channel, "requorum:got\n")
+	}
+}

@@ -177,7 +177,7 @@ func TestKeepAlivesOutlastASlowUpload(t *testing.T) {
 		f.session = func(in *bufio.Reader, channel ssh.Channel) {
 			playRoot(in, channel)
 			_, _ = io.WriteString(channel, "requorum:send\n")
-			_, _ = io.CopyN(io.Discard, in, fakeAgentSize)
+			playReceiver(in, channel)
 			playAgent(in, channel)
 		}
 	})

@@ -12,6 +12,7 @@ import (
 const (
 	pieceBytes    = 1 << 20
 	nearRoundTrip = 3 * time.Millisecond
+	farRoundTrip  = 30 * time.Millisecond
 	pings         = 4
 )
 
@@ -34,10 +35,15 @@ func (s *startup) upload(w io.Writer) {
 	u.write("rest", s.binary.size-u.done)
 }
 
+// isNear asks again after an answer that a busy host alone could explain.
 func (u *uploader) isNear() bool {
 	for range pings {
-		if began := time.Now(); u.write("ping", 0) && u.taken() && time.Since(began) < nearRoundTrip {
-			return true
+		began := time.Now()
+		if !u.write("ping", 0) || !u.taken() {
+			break
+		}
+		if took := time.Since(began); took < nearRoundTrip || took > farRoundTrip {
+			return took < nearRoundTrip
 		}
 	}
 	return false
