@@ -2,7 +2,7 @@ version: "2"
 
 run:
   tests: true
-  build-tags: [e2e, soak, install]
+  build-tags: [e2e, soak, install, bench]
   allow-parallel-runners: true
 
 linters:

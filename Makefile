@@ -22,7 +22,7 @@ ROOT_TEST := REQUORUM_ETCD_3_4=$(RIG_HOME)/cache/etcd/3.4 go test -count=1 -p 1
 # An interrupted test cannot take its own rig down.
 RIG_TEST := trap '$(RIG) purge e2e-' EXIT; trap 'exit 1' INT TERM; $(ROOT_TEST) -v -run '$(RUN)' -skip '$(SKIP)' ./testdata/e2e
 
-.PHONY: build dist reference releaser test vet lint linter rig e2e e2e-rig e2e-packages e2e-install soak
+.PHONY: build dist reference releaser test vet lint linter rig e2e e2e-rig e2e-packages e2e-install soak bench
 
 build:
 	go build -ldflags='-s -w' -o bin/requorum ./cmd/requorum
@@ -42,7 +42,7 @@ test:
 	go test ./...
 
 vet:
-	go vet -tags e2e,soak,install $(ALL_CODE)
+	go vet -tags e2e,soak,install,bench $(ALL_CODE)
 
 # The linter's cache holds absolute paths, so one that checkouts share reports on files that are gone.
 lint: linter
@@ -78,3 +78,9 @@ soak: build rig
 	$(RIG_TEST) -tags soak -timeout 3h
 	$(ROOT_TEST) -tags soak -timeout 3h ./...
 	REQUORUM_TRIALS=100 go test ./snapshot/... -run TestNoAcknowledgedWriteIsLost -count=1 -timeout 3h
+
+# bin/bench.log has each run's steps.
+bench: RUN = TestBench
+bench: build rig
+	$(RIG_TEST) -tags e2e,bench -timeout 3h | tee bin/bench.log | grep -E '^(--- |FAIL|ok|panic)'
+	@echo; echo '| Work | requorum | Against | Ratio | Target |'; grep '^| ' bin/bench.log; grep -q '^ok' bin/bench.log

@@ -42,6 +42,7 @@ func TestBenchSystemd(t *testing.T) {
 	small := repeat(c.timeStatus)
 	c.fill(gigabyte)
 	compare("status: 1 GB against small", repeat(c.timeStatus), small, 2)
+	c.compareSnapshots()
 
 	rewind := c.remember()
 	ours, script := c.race(func() {
@@ -52,13 +53,13 @@ func TestBenchSystemd(t *testing.T) {
 	compare("systemd, 1 GB: three voters", ours.threeVoters, script.threeVoters, 0.9)
 }
 
-func TestBenchSnapshots(t *testing.T) {
-	c := systemdCluster(t, 1, "3.6", "env")
-	c.fill(gigabyte)
-	dir := t.TempDir()
+// compareSnapshots races etcd's own tools.
+func (c *cluster) compareSnapshots() {
+	dir := c.TempDir()
+	defer os.RemoveAll(dir) //nolint:errcheck // it only frees the disk early
 	file, output := filepath.Join(dir, "saved.db"), filepath.Join(dir, "output")
 	c.timeSave(binary, file)
-	etcdctl, etcdutl := etcdtest.Binary(t, "3.6", "etcdctl"), etcdtest.Binary(t, "3.6", "etcdutl")
+	etcdctl, etcdutl := etcdtest.Binary(c, "3.6", "etcdctl"), etcdtest.Binary(c, "3.6", "etcdutl")
 	var save, stockSave, restore, stockRestore, copying samples
 	for range benchRuns() {
 		save.add(c.timeSave(binary, output+".db"))
@@ -76,7 +77,7 @@ func TestBenchTenTimesTheData(t *testing.T) {
 	var small, large growth
 	t.Run("400MB", func(t *testing.T) { small = measureGrowth(t, 400*megabyte) })
 	t.Run("4GB", func(t *testing.T) { large = measureGrowth(t, 4*gigabyte) })
-	if t.Failed() {
+	if small.keys == 0 || large.keys == 0 || t.Failed() {
 		return
 	}
 	for i, work := range large.seconds {
