@@ -36,16 +36,30 @@ func TestDataThatDiffersFromTheSourceIsNoSuccess(t *testing.T) {
 	b.checkFailedCheck(b.run(plainRecover, recovery.OutcomeFailed), "data")
 
 	// Compacting the revision away must not turn the failure into a skipped check.
-	b.with("m1", "a compaction", func(ctx context.Context, client *clientv3.Client) error {
+	b.compact("m1")
+	b.checkFailedCheck(b.run(plainRecover, recovery.OutcomeFailed), "data")
+	b.run(undoWith(acceptLoss), recovery.OutcomeUndone)
+	checkUnchanged()
+}
+
+func (b *bed) compact(name string) {
+	b.with(name, "a compaction", func(ctx context.Context, client *clientv3.Client) error {
 		put, err := client.Put(ctx, "/later", "")
 		if err == nil {
 			_, err = client.Compact(ctx, put.Header.Revision)
 		}
 		return err
 	})
+}
+
+func TestAProofOutlivesAKillBeforeItsStep(t *testing.T) {
+	b := newBed(t, "3.6", 2)
+	b.disaster()
+	b.kill(plainRecover, before("start:m1"))
+	b.tamper(filepath.Join(b.Member("m1").DataDir(), "member"))
+	b.kill(plainRecover, before("prove"))
+	b.compact("m1")
 	b.checkFailedCheck(b.run(plainRecover, recovery.OutcomeFailed), "data")
-	b.run(undoWith(acceptLoss), recovery.OutcomeUndone)
-	checkUnchanged()
 }
 
 func TestMemberThatDivergesIsNoSuccess(t *testing.T) {

@@ -170,7 +170,7 @@ func (e *examination) countWrites(r *pb.InternalRaftRequest, outline *raftlog.Ou
 		e.inLog.see(put[0], put[1])
 	}
 	e.HasData = e.HasData || len(outline.Puts) > 0 || r.GetLeaseGrant() != nil || r.GetAuthUserAdd() != nil || r.GetAuthRoleAdd() != nil
-	if raftlog.ChangesAuth(r) || r.GetLeaseGrant() != nil && !IsReservedLease(r.LeaseGrant.ID) ||
+	if raftlog.ChangesAuth(r) || r.GetLeaseGrant() != nil && !isReservedLease(r.LeaseGrant.ID) ||
 		slices.ContainsFunc(outline.Puts, func(put [2][]byte) bool { return !isReservedKey(put[0]) }) ||
 		slices.ContainsFunc(outline.Deletes, func(ends [2][]byte) bool { return !isReservedRange(ends[0], ends[1]) }) {
 		e.Writes++

@@ -113,7 +113,7 @@ func TestWritesAreCounted(t *testing.T) {
 	must(c.Txn(ctx).Then(clientv3.OpPut(own, ""), clientv3.OpTxn(nil, []clientv3.Op{clientv3.OpPut("k", "")}, nil)).Commit())(t)
 	must(c.RoleAdd(ctx, "role"))(t)
 	granted := must(c.Grant(ctx, 60))(t).ID
-	if disk := examine(t, dirsOf(m)); disk.Writes != 5 || !disk.HasData || snapshot.IsReservedLease(int64(granted)) {
+	if disk := examine(t, dirsOf(m)); disk.Writes != 5 || !disk.HasData {
 		t.Errorf("%d writes, want 5; data %t; lease %x", disk.Writes, disk.HasData, granted)
 	}
 }

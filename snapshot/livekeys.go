@@ -60,7 +60,7 @@ func (l *liveKeys) keep(r *record) {
 }
 
 func (l *liveKeys) noteLease(id int64) {
-	if IsReservedLease(id) {
+	if isReservedLease(id) {
 		l.reservedLeases[id] = true
 	} else {
 		l.leases++

@@ -22,8 +22,8 @@ func ReservedLease() int64 {
 	return reservedLeaseTop<<reservedLeaseBits | rand.Int64N(1<<reservedLeaseBits)
 }
 
-// IsReservedLease reports whether id could have come from ReservedLease.
-func IsReservedLease(id int64) bool { return id>>reservedLeaseBits == reservedLeaseTop }
+// isReservedLease reports whether id could have come from ReservedLease.
+func isReservedLease(id int64) bool { return id>>reservedLeaseBits == reservedLeaseTop }
 
 func isReservedKey(key []byte) bool { return bytes.HasPrefix(key, []byte(ReservedPrefix)) }
 

@@ -83,10 +83,7 @@ func (a *applier) fitToGrow(ctx context.Context, etcd *clients.Etcd, joiner stri
 	if err != nil {
 		return nil, err
 	}
-	members := health.Learners
-	for _, voter := range health.Voters {
-		members = append(members, voter.Member)
-	}
+	members := slices.Concat(health.Learners, health.Voting())
 	if _, listed := a.entry(members, joiner); listed {
 		return members, nil
 	}

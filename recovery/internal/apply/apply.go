@@ -45,8 +45,7 @@ type applier struct {
 	// unpublish stops publishing the turn, and published says that there may be one to withdraw.
 	unpublish func()
 	published atomic.Bool
-	// proof waits for the digest that beginProof asked for.
-	proof func() (remote.DigestResult, error)
+	proof     *proof
 	// selfStarted is the entry of a joiner that has started itself.
 	selfStarted snapshot.Member
 }
@@ -179,6 +178,11 @@ func (a *applier) afterFailure(ctx context.Context, step *journal.Step, failure 
 	default:
 		// The failed checks are worth keeping. If they cannot be saved, the failure says enough.
 		_ = a.save(ctx)
+		// Those that have joined need not wait for the one that cannot.
+		joined := a.run.Names(func(h journal.Host) bool {
+			return a.run.Did(journal.Promote, h.Name) && a.run.Awaits(journal.ControlPlane, h.Name)
+		})
+		_ = a.onEach(ctx, (*remote.Host).StartControlPlane, joined...)
 		return failure
 	}
 	step.Status = journal.Failed

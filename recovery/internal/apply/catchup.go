@@ -61,6 +61,7 @@ func (a *applier) awaitCaughtUp(ctx context.Context, name string) error {
 }
 
 func (c *catchUp) serves(ctx context.Context) (err error) {
+	defer c.noteProof(ctx)
 	// A server that is not ready accepts the connection and says nothing.
 	read, cancel := context.WithTimeout(ctx, max(stallGrace, min(time.Since(c.began)/4, wait.TryPatience)))
 	defer cancel()

@@ -71,12 +71,7 @@ func (a *applier) syncEndpoints(ctx context.Context, _ journal.Step) error {
 	if err != nil {
 		return err
 	}
-	var voters []snapshot.Member
-	for _, voter := range health.Voters {
-		if !a.leaves(voter.ID) {
-			voters = append(voters, voter.Member)
-		}
-	}
+	voters := slices.DeleteFunc(health.Voting(), func(m snapshot.Member) bool { return a.leaves(m.ID) })
 	return endpoints.Sync(ctx, a.session, endpoints.Options{Run: a.run.ID, Operator: a.Operator, Voters: voters, Patience: a.Patience, Observe: a.Observe, Step: a.step})
 }
 
@@ -113,7 +108,7 @@ func (a *applier) verifyChange(ctx context.Context) error {
 
 // asChanged wants the joiner to vote, the leavers gone, and every voter serving that the plan did not find down.
 func (a *applier) asChanged(health quorum.Health) error {
-	var voters []snapshot.Member
+	voters := health.Voting()
 	for _, voter := range health.Voters {
 		known := a.run.Names(func(h journal.Host) bool {
 			return h.Role == journal.Unseen && facts.ShareAddress(h.PeerURLs, voter.PeerURLs)
@@ -121,7 +116,6 @@ func (a *applier) asChanged(health quorum.Health) error {
 		if voter.Fault != nil && len(known) == 0 {
 			return fmt.Errorf("the voter %s does not serve: %w", quorum.Label(voter.Member), voter.Fault)
 		}
-		voters = append(voters, voter.Member)
 	}
 	for _, m := range slices.Concat(voters, health.Learners) {
 		if a.leaves(m.ID) {

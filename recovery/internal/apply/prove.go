@@ -5,13 +5,20 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 
 	"github.com/requorum/requorum/recovery/internal/clients"
 	"github.com/requorum/requorum/recovery/internal/event"
 	"github.com/requorum/requorum/recovery/internal/journal"
 	"github.com/requorum/requorum/remote"
 )
+
+// proof is a reading of the served keys. Its result is there once done is closed.
+type proof struct {
+	done   chan struct{}
+	served remote.DigestResult
+	err    error
+	noted  bool
+}
 
 // beginProof starts to read the keys that the survivor serves at the restored revision. That goes on beside the steps before prove.
 func (a *applier) beginProof(ctx context.Context) error {
@@ -28,12 +35,28 @@ func (a *applier) beginProof(ctx context.Context) error {
 	}
 	ctx, progress, stop := a.watchdog(ctx, event.Keys, string(journal.Prove))
 	host := a.host(survivor)
-	a.proof = sync.OnceValues(func() (remote.DigestResult, error) {
+	p := &proof{done: make(chan struct{})}
+	go func() {
+		defer close(p.done)
 		defer stop()
-		return host.ServedDigest(ctx, request, progress)
-	})
-	go a.proof() //nolint:errcheck // prove takes the result
+		p.served, p.err = host.ServedDigest(ctx, request, progress)
+	}()
+	a.proof = p
 	return nil
+}
+
+// noteProof journals a verdict that has come in before its step. After a kill, the revision may be compacted and the verdict not to be had again.
+func (a *applier) noteProof(ctx context.Context) {
+	if a.proof == nil || a.proof.noted {
+		return
+	}
+	select {
+	case <-a.proof.done:
+		// The step itself reports either failure.
+		_ = a.prove(ctx, journal.Step{})
+		a.proof.noted = a.save(ctx) == nil
+	default:
+	}
 }
 
 // prove comes before the control plane starts, because an API server compacts the restored revision away.
@@ -43,16 +66,19 @@ func (a *applier) prove(ctx context.Context, _ journal.Step) error {
 			return err
 		}
 	}
-	want := a.run.Restored
-	served, err := a.proof()
+	<-a.proof.done
+	a.proof.noted = true
+	want, served, err := a.run.Restored, a.proof.served, a.proof.err
 	if err != nil {
 		return err
 	}
 	check := journal.Check{Name: "data", Result: journal.Passed, Detail: fmt.Sprintf("the %d keys served at revision %d match the source", served.Keys, want.Revision)}
-	failedBefore := slices.IndexFunc(a.run.Checks, func(c journal.Check) bool { return c.Name == check.Name && c.Result == journal.CheckFailed })
+	earlier := slices.IndexFunc(a.run.Checks, func(c journal.Check) bool { return c.Name == check.Name })
 	switch {
-	case served.Compacted && failedBefore >= 0:
-		return errors.New(a.run.Checks[failedBefore].Detail)
+	case served.Compacted && earlier >= 0 && a.run.Checks[earlier].Result == journal.CheckFailed:
+		return errors.New(a.run.Checks[earlier].Detail)
+	case served.Compacted && earlier >= 0:
+		return nil
 	case served.Compacted:
 		check.Result, check.Detail = journal.Skipped, fmt.Sprintf("a client compacted revision %d before it could be read", want.Revision)
 	case served.Digest != want.Salvage.Digest || served.Keys != want.Salvage.Keys:

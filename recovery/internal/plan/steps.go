@@ -70,8 +70,9 @@ func (s *steps) joins() {
 		}
 		s.forMember(journal.StartMember, host.Name, start)
 		s.forMember(journal.Promote, host.Name, promote)
-		// There the operator paces the joins, which can take minutes.
-		if s.run.OpenShift != nil {
+		// The first brings Kubernetes back. OpenShift's operator paces the joins, which can take minutes.
+		first := !slices.ContainsFunc(s.list, func(step journal.Step) bool { return step.Action == journal.ControlPlane })
+		if first || s.run.OpenShift != nil {
 			s.controlPlane(host)
 		} else {
 			joined = append(joined, host)

@@ -31,6 +31,14 @@ type Health struct {
 	Learners []snapshot.Member
 }
 
+// Voting lists the voters, healthy or not.
+func (h Health) Voting() (members []snapshot.Member) {
+	for _, voter := range h.Voters {
+		members = append(members, voter.Member)
+	}
+	return members
+}
+
 // Clients returns a client of one member, which the caller of Read goes on owning.
 type Clients func(snapshot.Member) (*clients.Etcd, error)
 

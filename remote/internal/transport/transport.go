@@ -101,12 +101,6 @@ func (d *Dialer) Close() error {
 	return nil
 }
 
-// CheckDestination checks the syntax of [user@]host[:port].
-func CheckDestination(dest string) error {
-	_, err := sshconfig.ParseDestination(dest)
-	return err
-}
-
 // Dial starts the agent as root on dest. If dest was discovered and not typed,
 // like is the destination that was typed: dest borrows its user, port, identities
 // and route where the ssh config has nothing on dest itself. progress, which may

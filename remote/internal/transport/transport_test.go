@@ -50,7 +50,6 @@ func TestBadOptions(t *testing.T) {
 		_, err := NewDialer(c.options)
 		wantError(t, err, ErrBadOption, c.want)
 	}
-	wantError(t, CheckDestination("cp1:ssh"), ErrBadOption, "port")
 }
 
 func TestKnows(t *testing.T) {
