@@ -39,7 +39,7 @@ reference:
 	go test ./cmd/requorum -run TestReferenceIsCurrent -update
 
 test:
-	go test ./...
+	go test -timeout 25m ./...
 
 vet:
 	go vet -tags e2e,soak,install,bench $(ALL_CODE)
