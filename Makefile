@@ -20,7 +20,7 @@ SKIP ?=
 TAGS := e2e
 ROOT_TEST := REQUORUM_ETCD_3_4=$(RIG_HOME)/cache/etcd/3.4 go test -count=1 -p 1
 # An interrupted test cannot take its own rig down.
-RIG_TEST := trap '$(RIG) purge e2e-' EXIT; trap 'exit 1' INT TERM; $(ROOT_TEST) -v -run '$(RUN)' -skip '$(SKIP)' ./testdata/e2e
+RIG_TEST = trap '$(RIG) purge e2e-' EXIT; trap 'exit 1' INT TERM; $(ROOT_TEST) -v -run '$(RUN)' -skip '$(SKIP)' ./testdata/e2e
 
 .PHONY: build dist reference releaser test vet lint linter rig e2e e2e-rig e2e-packages e2e-install soak bench
 
