@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"net/netip"
 	"net/url"
 	"syscall"
 	"time"
@@ -54,4 +55,31 @@ func addressOf(rawURL string) string {
 		return ""
 	}
 	return parsed.Host
+}
+
+// ResolvedAddresses is the network as one host sees it.
+type ResolvedAddresses struct {
+	// Own are the addresses of its interfaces.
+	Own []netip.Addr
+	// ByName has nothing for a name that does not resolve there.
+	ByName map[string][]netip.Addr
+}
+
+func resolveAddresses(ctx context.Context, names []string, _ wire.Progress) (ResolvedAddresses, error) {
+	resolved := ResolvedAddresses{ByName: map[string][]netip.Addr{}}
+	interfaces, err := net.InterfaceAddrs()
+	for _, address := range interfaces {
+		if prefix, err := netip.ParsePrefix(address.String()); err == nil {
+			resolved.Own = append(resolved.Own, prefix.Addr())
+		}
+	}
+	for _, name := range names {
+		lookup, cancel := context.WithTimeout(ctx, 2*dialTimeout)
+		addresses, _ := net.DefaultResolver.LookupNetIP(lookup, "ip", name)
+		cancel()
+		for _, address := range addresses {
+			resolved.ByName[name] = append(resolved.ByName[name], address.Unmap())
+		}
+	}
+	return resolved, err
 }

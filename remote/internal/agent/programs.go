@@ -12,11 +12,11 @@ import (
 	"github.com/requorum/requorum/remote/internal/wire"
 )
 
-// EtcdProgram is etcd's name among a host's programs. The control plane's are their roles.
-const EtcdProgram = "etcd"
+// etcdProgramName is etcd's name among a host's programs. The control plane's are their roles.
+const etcdProgramName = "etcd"
 
 func etcdProgram(etcd manifests.Etcd) service.Program {
-	program := service.Program{Name: EtcdProgram, Service: etcd.Service}
+	program := service.Program{Name: etcdProgramName, Service: etcd.Service}
 	if etcd.OpenShift {
 		program.Prelude = "discover-etcd-initial-cluster"
 	}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
 	"os/user"
 	"path/filepath"
 	"slices"
@@ -171,14 +170,4 @@ func (a *Agent) noteOwners(owners map[string]Owner, path string) {
 		}
 		owners[path] = owner
 	}
-}
-
-// kubeadmProgram also looks where sudo's search path does not.
-func kubeadmProgram() string {
-	for _, name := range []string{"kubeadm", "/usr/local/bin/kubeadm", "/opt/bin/kubeadm"} {
-		if path, err := exec.LookPath(name); err == nil {
-			return path
-		}
-	}
-	return ""
 }

@@ -182,3 +182,13 @@ controlPlane:
 	}
 	return []string{"sudo", program, "join", "--config", filepath.Join(dir, joinFile)}, nil
 }
+
+// kubeadmProgram also looks where sudo's search path does not.
+func kubeadmProgram() string {
+	for _, name := range []string{"kubeadm", "/usr/local/bin/kubeadm", "/opt/bin/kubeadm"} {
+		if path, err := exec.LookPath(name); err == nil {
+			return path
+		}
+	}
+	return ""
+}

@@ -2,7 +2,6 @@ package agent
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -49,17 +48,11 @@ func (a *Agent) loadSupply(run string) (*supply, error) {
 	return sup, err
 }
 
-func (a *Agent) saveSupply(sup *supply) error {
-	content, err := json.MarshalIndent(sup, "", " ")
-	if err != nil {
-		return err
-	}
-	return a.writeRunFile(sup.Run, supplyFile, content)
-}
+func (a *Agent) saveSupply(sup *supply) error { return saveRunFile(a, sup.Run, supplyFile, sup) }
 
 // unfinished lists the supplies that were cut short, after which a configuration may look whole and not be.
 func (a *Agent) unfinished() (supplies []*supply) {
-	runs, _ := os.ReadDir(filepath.Join(a.stateDir, "runs"))
+	runs, _ := os.ReadDir(a.runsDir())
 	for _, run := range runs {
 		if sup, err := a.loadSupply(run.Name()); err == nil && sup.Unfinished && !sup.Withdrawn {
 			supplies = append(supplies, sup)
@@ -70,7 +63,7 @@ func (a *Agent) unfinished() (supplies []*supply) {
 
 // copyPath is where the run keeps what was at one of its files.
 func (a *Agent) copyPath(sup *supply, i int) string {
-	return filepath.Join(a.stateDir, "runs", sup.Run, supplyDir, fmt.Sprintf("%d-%s", i+1, filepath.Base(sup.Files[i].Path)))
+	return filepath.Join(a.runsDir(), sup.Run, supplyDir, fmt.Sprintf("%d-%s", i+1, filepath.Base(sup.Files[i].Path)))
 }
 
 // keep copies a file aside, and reports whether there was one.

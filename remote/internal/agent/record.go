@@ -2,16 +2,11 @@ package agent
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
-	"path/filepath"
-	"regexp"
 
 	"github.com/requorum/requorum/manifests"
-	"github.com/requorum/requorum/remote/internal/durable"
 	"github.com/requorum/requorum/remote/internal/service"
 	"github.com/requorum/requorum/remote/internal/wire"
 	"github.com/requorum/requorum/snapshot"
@@ -52,48 +47,6 @@ type fencedProgram struct {
 	WasFenced bool            `json:"wasFenced"`
 }
 
-var runID = regexp.MustCompile(`^[0-9a-z][0-9a-z-]{0,63}$`)
-
-func (a *Agent) runDir(run string) (string, error) {
-	if !runID.MatchString(run) {
-		return "", fmt.Errorf("%q is not a run's ID", run)
-	}
-	return filepath.Join(a.stateDir, "runs", run), nil
-}
-
-func (a *Agent) writeRunFile(run, name string, content []byte) error {
-	dir, err := a.runDir(run)
-	if err != nil {
-		return err
-	}
-	if err := durable.MkdirAll(dir, 0o700); err != nil {
-		return err
-	}
-	return durable.WriteFile(filepath.Join(dir, name), content, durable.Own(0o600))
-}
-
-// readRunFile decodes a file whose format version is the known one.
-// Its error wraps fs.ErrNotExist when the run has no such file.
-func readRunFile[T any](a *Agent, run, name string, known int, version func(*T) int) (_ *T, path string, _ error) {
-	dir, err := a.runDir(run)
-	if err != nil {
-		return nil, "", err
-	}
-	path = filepath.Join(dir, name)
-	content, err := os.ReadFile(path)
-	if err != nil {
-		return nil, path, err
-	}
-	var stored T
-	if err := json.Unmarshal(content, &stored); err != nil {
-		return nil, path, fmt.Errorf("read %s: %w", path, err)
-	}
-	if found := version(&stored); found != known {
-		return nil, path, fmt.Errorf("%s has format version %d, and this release reads %d; use the release that wrote it", path, found, known)
-	}
-	return &stored, path, nil
-}
-
 // load returns an error that wraps fs.ErrNotExist when the run has not touched this host.
 func (a *Agent) load(run string) (*record, error) {
 	rec, path, err := readRunFile(a, run, recordFile, recordVersion, func(rec *record) int { return rec.Version })
@@ -103,13 +56,7 @@ func (a *Agent) load(run string) (*record, error) {
 	return rec, err
 }
 
-func (a *Agent) save(rec *record) error {
-	content, err := json.MarshalIndent(rec, "", " ")
-	if err != nil {
-		return err
-	}
-	return a.writeRunFile(rec.Run, recordFile, content)
-}
+func (a *Agent) save(rec *record) error { return saveRunFile(a, rec.Run, recordFile, rec) }
 
 func (a *Agent) loadOrBegin(run string, selector Selector) (*record, error) {
 	rec, err := a.load(run)

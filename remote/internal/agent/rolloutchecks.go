@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"net"
-	"net/netip"
 	"os"
 	"os/exec"
 	"slices"
@@ -15,7 +13,6 @@ import (
 
 	"github.com/requorum/requorum/manifests"
 	"github.com/requorum/requorum/remote/internal/service"
-	"github.com/requorum/requorum/remote/internal/wire"
 )
 
 // vetSettings asks this host's own etcd whether it has each flag. Given a misspelt
@@ -63,31 +60,4 @@ func askEtcd(ctx context.Context, binary, user string, args ...string) string {
 	}
 	output, _ := cmd.CombinedOutput() // a flag without its value makes it fail either way
 	return string(output)
-}
-
-// ResolvedAddresses is the network as one host sees it.
-type ResolvedAddresses struct {
-	// Own are the addresses of its interfaces.
-	Own []netip.Addr
-	// ByName has nothing for a name that does not resolve there.
-	ByName map[string][]netip.Addr
-}
-
-func resolveAddresses(ctx context.Context, names []string, _ wire.Progress) (ResolvedAddresses, error) {
-	resolved := ResolvedAddresses{ByName: map[string][]netip.Addr{}}
-	interfaces, err := net.InterfaceAddrs()
-	for _, address := range interfaces {
-		if prefix, err := netip.ParsePrefix(address.String()); err == nil {
-			resolved.Own = append(resolved.Own, prefix.Addr())
-		}
-	}
-	for _, name := range names {
-		lookup, cancel := context.WithTimeout(ctx, 2*dialTimeout)
-		addresses, _ := net.DefaultResolver.LookupNetIP(lookup, "ip", name)
-		cancel()
-		for _, address := range addresses {
-			resolved.ByName[name] = append(resolved.ByName[name], address.Unmap())
-		}
-	}
-	return resolved, err
 }

@@ -67,8 +67,8 @@ func (s *subject) changedByOthers(file editedFile) bool {
 }
 
 func (s *subject) apply(ctx context.Context) error {
-	if !runID.MatchString(s.Run) {
-		return fmt.Errorf("%q is not a run's ID", s.Run)
+	if err := checkRunID(s.Run); err != nil {
+		return err
 	}
 	files, err := s.files()
 	if err != nil {

@@ -55,12 +55,12 @@ func (a *Agent) writeJournal(_ context.Context, journal Journal, _ wire.Progress
 
 func (a *Agent) readJournals() (map[string][]byte, error) {
 	journals := map[string][]byte{}
-	runs, err := os.ReadDir(filepath.Join(a.stateDir, "runs"))
+	runs, err := os.ReadDir(a.runsDir())
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
 	for _, run := range runs {
-		path := filepath.Join(a.stateDir, "runs", run.Name(), journalFile)
+		path := filepath.Join(a.runsDir(), run.Name(), journalFile)
 		if !durable.Exists(path) {
 			continue
 		}
