@@ -29,10 +29,7 @@ var (
 
 // Prompter asks the person at the terminal. Calls never overlap. A Secret prompt
 // ends in its own colon and space; a Confirm question has no "[y/n]".
-type Prompter interface {
-	Secret(prompt string) (string, error)
-	Confirm(question string) (bool, error)
-}
+type Prompter = prompt.Prompter
 
 // Options are the user's SSH flags.
 type Options struct {

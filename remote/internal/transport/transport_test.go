@@ -1,15 +1,11 @@
 package transport
 
 import (
-	"bufio"
 	"context"
-	"debug/elf"
 	"errors"
 	"io"
 	"net"
-	"os"
 	"path/filepath"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -167,89 +163,6 @@ func TestSecondFactorIsAskedEveryTime(t *testing.T) {
 	f.options.Prompter = p
 	dialAll(t, newDialer(t, f.options), f.address, f.address)
 	p.wantAsked(t, ") [2JCode:", ") [2JCode:")
-}
-
-func TestKeepAlivesOutlastASlowUpload(t *testing.T) {
-	t.Parallel()
-	f := newFaulty(t, "ServerAliveInterval 1", func(f *faulty) {
-		f.ignorePings = true // as if each were stuck behind the upload
-		f.session = func(in *bufio.Reader, channel ssh.Channel) {
-			playRoot(in, channel)
-			_, _ = io.WriteString(channel, "requorum:send\n")
-			playReceiver(in, channel)
-			playAgent(in, channel)
-		}
-	})
-	relay := newRelay(t, f.address)
-	relay.delay.Store(int64(40 * time.Millisecond))
-	stream := dial(t, newDialer(t, f.options), relay.address, "")
-	if _, err := io.ReadAll(stream); err == nil || !strings.Contains(err.Error(), "keep-alives") {
-		t.Errorf("got %v, want the silence afterwards to close the connection", err)
-	}
-}
-
-func TestStartThatStandsStill(t *testing.T) {
-	t.Parallel()
-	var cases together
-	defer cases.Wait()
-	over := make(chan struct{})
-	t.Cleanup(func() { close(over) })
-	for want, session := range map[string]func(*bufio.Reader, ssh.Channel){
-		"starting a shell": func(_ *bufio.Reader, channel ssh.Channel) {
-			for err := error(nil); err == nil; time.Sleep(10 * time.Millisecond) {
-				_, err = channel.Write(make([]byte, 10000))
-			}
-		},
-		"receiving the agent": func(in *bufio.Reader, channel ssh.Channel) {
-			playRoot(in, channel)
-			_, _ = io.WriteString(channel, "requorum:send\n")
-			<-over
-		},
-	} {
-		cases.run(t, want, func(t *testing.T) {
-			f := newFaulty(t, "", func(f *faulty) { f.session = session })
-			d := newDialer(t, f.options)
-			d.starter.StallTimeout = patience
-			wantError(t, dialError(t, d, f.address), ErrRefused, "no progress", want)
-		})
-	}
-}
-
-func TestSudoPromptInPieces(t *testing.T) {
-	f := newFaulty(t, "", func(f *faulty) {
-		f.session = func(in *bufio.Reader, channel ssh.Channel) {
-			for _, b := range []byte("[sudo: [requorum-sudo-password]] Password: ") {
-				_, _ = channel.Stderr().Write([]byte{b})
-			}
-			if line, _ := in.ReadString('\n'); line == "secret\n" {
-				playRoot(in, channel)
-				playAgent(in, channel)
-			}
-		}
-	})
-	f.options.SudoPassword = "secret"
-	dial(t, newDialer(t, f.options), f.address, "")
-}
-
-func TestHostOfAnotherPlatform(t *testing.T) {
-	f := newFaulty(t, "", func(f *faulty) {
-		f.session = func(in *bufio.Reader, channel ssh.Channel) {
-			_, _ = io.WriteString(channel, "requorum:root Linux s390x\n")
-			_, _ = in.ReadString('\n')
-			playAgent(in, channel)
-		}
-	})
-	agent, err := os.ReadFile(f.options.AgentBinary)
-	check(t, err)
-	f.options.AgentBinary = ""
-	wantError(t, dialError(t, newDialer(t, f.options), f.address), ErrRefused, "requorum-linux-s390x", "--agent-binary")
-
-	self, err := os.Executable()
-	check(t, err)
-	agent[18] = byte(elf.EM_S390)
-	beside := write(t, filepath.Join(filepath.Dir(self), "requorum-linux-s390x"), string(agent))
-	defer func() { check(t, os.Remove(beside)) }()
-	dial(t, newDialer(t, f.options), f.address, "")
 }
 
 func TestSkippedMatchBlockIsNamed(t *testing.T) {

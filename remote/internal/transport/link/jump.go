@@ -129,18 +129,6 @@ func tunnel(ctx context.Context, via *Client, h *sshconfig.Host) (net.Conn, erro
 		label(h), h.Via.Alias, connectTimeout(h))
 }
 
-// answers waits for a reply to a ping. Keep-alives bound the wait.
-func (c *Client) answers(ctx context.Context) bool {
-	result := make(chan error, 1)
-	go func() { result <- c.ping() }()
-	select {
-	case err := <-result:
-		return err == nil
-	case <-ctx.Done():
-		return false
-	}
-}
-
 // detach returns a connection whose Close takes effect at once. A forwarded
 // channel's own Close only asks the jump host, and reads block until it agrees.
 func detach(channel net.Conn) net.Conn {
