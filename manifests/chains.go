@@ -12,14 +12,16 @@ import (
 )
 
 // parsePEM returns nil unless there are certificates, and all are sound.
-func parsePEM(content []byte) []*x509.Certificate {
-	var ders [][]byte
+func parsePEM(content []byte) []*x509.Certificate { return parseAll(certificatesIn(content)) }
+
+// certificatesIn returns the DER of each certificate in a PEM file.
+func certificatesIn(content []byte) (ders [][]byte) {
 	for block, rest := pem.Decode(content); block != nil; block, rest = pem.Decode(rest) {
 		if block.Type == "CERTIFICATE" {
 			ders = append(ders, block.Bytes)
 		}
 	}
-	return parseAll(ders)
+	return ders
 }
 
 // parseAll returns nil unless all the certificates are sound.
@@ -42,11 +44,8 @@ func readChain(fsys *hostfs.FS, file string) ([]*x509.Certificate, error) {
 		return nil, err
 	}
 	var chain []*x509.Certificate
-	for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {
-		if block.Type != "CERTIFICATE" {
-			continue
-		}
-		cert, err := x509.ParseCertificate(block.Bytes)
+	for _, der := range certificatesIn(data) {
+		cert, err := x509.ParseCertificate(der)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", file, err)
 		}

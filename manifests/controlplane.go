@@ -24,9 +24,12 @@ func commandOf(argv []string, program string) ([]string, bool) {
 
 type flagValues map[string][]string
 
+// takesNextWord needs no list of switches, because Kubernetes' programs allow no argument but flags.
+func takesNextWord(_, next string) bool { return !strings.HasPrefix(next, "-") }
+
 func kubernetesFlags(argv []string) flagValues {
 	values := flagValues{}
-	flags, _ := launch.Flags(argv, 1, func(_, next string) bool { return !strings.HasPrefix(next, "-") })
+	flags, _ := launch.Flags(argv, 1, takesNextWord)
 	for _, flag := range flags {
 		if name := strings.ReplaceAll(flag.Name, "_", "-"); !strings.Contains(flag.Value, launch.Unknown) {
 			values[name] = append(values[name], flag.Value)

@@ -55,7 +55,7 @@ func RewriteEtcdServers(s Search, c Component, urls []string) ([]File, error) {
 }
 
 func splitEtcdServers(argv []string) (own []launch.Flag, others []string) {
-	flags, _ := launch.Flags(argv, launch.Program(argv)+1, func(_, next string) bool { return !strings.HasPrefix(next, "-") })
+	flags, _ := launch.Flags(argv, launch.Program(argv)+1, takesNextWord)
 	own = slices.DeleteFunc(flags, func(f launch.Flag) bool { return strings.ReplaceAll(f.Name, "_", "-") != "etcd-servers" })
 	for i, arg := range argv {
 		if !slices.ContainsFunc(own, func(f launch.Flag) bool { return f.At == i || f.ValueAt == i }) {
