@@ -20,7 +20,6 @@ import (
 var ErrLocked = errors.New("another run is at work")
 
 // Lock reserves the host until Close, and tells other runs that holder has it. It waits out a run that has died.
-// The other methods in this file need the lock. Each belongs to a run, and is safe to repeat or to interrupt.
 func (h *Host) Lock(ctx context.Context, holder string) error {
 	other, err := agent.Lock.Call(ctx, h.client, holder, nil)
 	if err != nil {
@@ -43,7 +42,7 @@ func (h *Host) WriteJournal(ctx context.Context, run string, content []byte) err
 }
 
 // Fence stops etcd, and the control plane if asked, keeps them stopped across a reboot, and proves
-// it by lock and port. It notes how it found them, so it must come before the methods below.
+// it by lock and port. It notes how it found them, so it comes before the run's other changes to etcd.
 func (h *Host) Fence(ctx context.Context, run string, controlPlane bool) error {
 	return call(ctx, h, agent.Fence, agent.FenceRequest{Run: run, Selector: h.selector, ControlPlane: controlPlane})
 }
@@ -74,7 +73,9 @@ type counter struct {
 
 func (c *counter) Write(p []byte) (int, error) {
 	c.done += int64(len(p))
-	c.progress(c.done, c.total)
+	if c.progress != nil {
+		c.progress(c.done, c.total)
+	}
 	return len(p), nil
 }
 

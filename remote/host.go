@@ -9,7 +9,8 @@ import (
 	"github.com/requorum/requorum/snapshot"
 )
 
-// Host is a connection to one host's agent. The methods in this file change nothing there.
+// Host is a connection to one host's agent. The methods that change its files or services need Lock.
+// Those that do so on behalf of a run are safe to repeat or to interrupt.
 type Host struct {
 	client   *wire.Client
 	selector Selector

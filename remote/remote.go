@@ -39,7 +39,7 @@ type (
 	Trace = agent.Trace
 	// PortState is what a host sees when it connects to an address.
 	PortState = agent.PortState
-	// Progress reports how much of a long operation is done.
+	// Progress reports how much of a long operation is done. It may be nil.
 	Progress = wire.Progress
 	// Supervisor owns the etcd child process of a sandbox.
 	Supervisor = service.Supervisor
