@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"filippo.io/age/armor"
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/requorum/requorum/snapshot"
@@ -98,6 +99,20 @@ func TestAStoreMeansItsNewestBackupEvenIfThatIsBad(t *testing.T) {
 			t.Errorf("with %s as the newest: %+v, %v", name, v, err)
 		}
 		check(t, os.Remove(filepath.Join(dir, name)))
+	}
+}
+
+func TestAnArmoredBackupIsNotPassedOver(t *testing.T) {
+	dir := t.TempDir()
+	recipient, identity := newKey(t)
+	var text bytes.Buffer
+	w := armor.NewWriter(&text)
+	must(w.Write(sealed(recipient, sample(t))))
+	check(t, w.Close())
+	place(t, dir, "nightly.age", 1, text.Bytes())
+	place(t, dir, ownName(9, ".db"), 9, sample(t))
+	if b := checkOpensAs(t, dir, backup.Options{IdentityFiles: []string{identity}}, sample(t)); filepath.Base(b.Name) != "nightly.age" {
+		t.Errorf("chose %s", b.Name)
 	}
 }
 

@@ -42,7 +42,7 @@ type Fate struct {
 }
 
 // Prune removes the backups that the policy does not keep. It verifies backups, newest first,
-// until one is good, and keeps that one and all that are newer. Only the rest count towards the policy.
+// until one is good, and keeps that one and all that are newer. The policy counts from that one.
 func Prune(ctx context.Context, name string, prune PruneOptions, options Options) (Pruning, error) {
 	at, err := locate(ctx, name, options)
 	if err != nil {

@@ -14,8 +14,8 @@ import (
 	"github.com/requorum/requorum/snapshot/internal/bad"
 )
 
-// maxWindowBytes is the most that the zstd program accepts by default.
-const maxWindowBytes = 128 << 20
+// MaxWindowBytes is the most that the zstd program accepts by default.
+const MaxWindowBytes = 128 << 20
 
 // layer unpacks what lies inside in, which starts with head.
 func (u *unpacker) layer(kind Kind, in *bufio.Reader, head []byte) error {
@@ -33,7 +33,7 @@ func (u *unpacker) layer(kind Kind, in *bufio.Reader, head []byte) error {
 	case Zstd:
 		var z *zstd.Decoder
 		// With one worker it reads on this goroutine, and only when asked.
-		if z, err = zstd.NewReader(in, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindowBytes)); err == nil {
+		if z, err = zstd.NewReader(in, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(MaxWindowBytes)); err == nil {
 			defer z.Close()
 		}
 		inner = z
@@ -50,17 +50,22 @@ func (u *unpacker) decrypt(in *bufio.Reader, head []byte) (io.Reader, error) {
 	if len(u.opts.Identities) == 0 {
 		return nil, bad.Errorf("%s is encrypted with age; give the identity that opens it", u.name)
 	}
-	var sealed io.Reader = in
-	if start := armorStart(head); start >= 0 {
-		_, _ = in.Discard(start) // it has been peeked at
-		sealed = armor.NewReader(in)
-	}
-	plain, err := age.Decrypt(sealed, u.opts.Identities...)
+	plain, err := age.Decrypt(Unarmored(in, head), u.opts.Identities...)
 	var mismatch *age.NoIdentityMatchError
 	if errors.As(err, &mismatch) {
 		return nil, bad.Errorf("%s is encrypted with age for another key: none of the identities given opens it", u.name)
 	}
 	return plain, err
+}
+
+// Unarmored returns an age file in its binary form. head is what has been peeked at in in.
+func Unarmored(in *bufio.Reader, head []byte) io.Reader {
+	start := armorStart(head)
+	if start < 0 {
+		return in
+	}
+	_, _ = in.Discard(start) // it is in the buffer
+	return armor.NewReader(in)
 }
 
 // streamedZip needs a file, since a zip's index is at its end.

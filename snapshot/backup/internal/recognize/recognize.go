@@ -16,11 +16,8 @@ import (
 	"github.com/requorum/requorum/snapshot/internal/archive"
 )
 
-const (
-	// searchBytes is how far into an archive a database must begin.
-	searchBytes    = 16 << 20
-	maxWindowBytes = 128 << 20
-)
+// searchBytes is how far into an archive a database must begin.
+const searchBytes = 16 << 20
 
 // Content returns a file's layers if a database lies within, and otherwise nil. That is no proof of a good backup.
 // For what no identity opens, the name decides. The error is one of reading the file, never one in its content.
@@ -68,12 +65,12 @@ func (s *search) peel(r io.Reader, whole *io.SectionReader, depth int) archive.F
 			inner = s.peel(expanded, nil, depth+1)
 		}
 	case archive.Zstd:
-		if expanded, err := zstd.NewReader(buffered, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindowBytes)); err == nil {
+		if expanded, err := zstd.NewReader(buffered, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(archive.MaxWindowBytes)); err == nil {
 			defer expanded.Close()
 			inner = s.peel(expanded, nil, depth+1)
 		}
 	case archive.Age:
-		if plain, err := age.Decrypt(buffered, s.identities...); err == nil {
+		if plain, err := age.Decrypt(archive.Unarmored(buffered, head), s.identities...); err == nil {
 			inner = s.peel(plain, nil, depth+1)
 		} else if depth == 0 && Suggestive(s.name) {
 			return archive.Format{kind}
