@@ -97,7 +97,6 @@ func fillToSize(t *testing.T, client *clientv3.Client, megabytes int) (keys int)
 
 // TestAHugeDatabaseFitsInLittleMemory needs about five times REQUORUM_SOAK_MB, by default 4000, in TMPDIR.
 func TestAHugeDatabaseFitsInLittleMemory(t *testing.T) {
-
 	program := filepath.Join(t.TempDir(), "requorum")
 	build := exec.Command("go", "build", "-o", program, ".")
 	if out, err := build.CombinedOutput(); err != nil {

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -71,8 +73,8 @@ func TestSnapshotScripts(t *testing.T) {
 }
 
 // withBulk returns a server that holds this many values of 1 MB.
-func withBulk(t testing.TB, megabytes int, flags ...string) *etcdtest.Member {
-	m := etcdtest.NewCluster(t, "3.6", 1, flags...)[0]
+func withBulk(t *testing.T, megabytes int) *etcdtest.Member {
+	m := etcdtest.NewCluster(t, "3.6", 1)[0]
 	client, value := m.Client(), strings.Repeat("v", 1e6)
 	for i := range megabytes {
 		orPanic(client.Put(t.Context(), fmt.Sprint("/bulk/", i), value))
@@ -149,6 +151,27 @@ func TestAnInterruptedSaveLeavesNoBackup(t *testing.T) {
 	}
 	if left := orPanic(os.ReadDir(dir)); len(left) > 0 {
 		t.Errorf("the next save did not clear %v", left)
+	}
+}
+
+// Exit code 2 would promise that nothing has changed.
+func TestAFailedPruneAfterASaveIsAFailure(t *testing.T) {
+	t.Parallel()
+	writeOnly := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch _, _ = io.Copy(io.Discard, r.Body); r.Method {
+		case http.MethodPut:
+		case http.MethodPost: // begins or completes the upload
+			fmt.Fprint(w, "<Result><Bucket>backups</Bucket><UploadId>1</UploadId></Result>")
+		default:
+			w.WriteHeader(http.StatusForbidden)
+		}
+	}))
+	t.Cleanup(writeOnly.Close)
+	env := []string{"AWS_ACCESS_KEY_ID=writer", "AWS_SECRET_ACCESS_KEY=secret", "AWS_REGION=us-east-1", "TMPDIR=" + t.TempDir()}
+	save := requorumWith(env, "snapshot", "save", "s3://backups/nightly/", "--s3-endpoint", writeOnly.URL, "--endpoints", withBulk(t, 1).ClientURL, "--keep-last", "1")
+	out, _ := save.CombinedOutput()
+	if text := string(out); save.ProcessState.ExitCode() != exitFailed || !strings.Contains(text, "Saved and verified") || !strings.Contains(text, "but pruning failed") {
+		t.Errorf("%v\n%s", save.ProcessState, out)
 	}
 }
 
