@@ -68,7 +68,11 @@ func (p *program) conclude(c *cli.Context, report recovery.Report, err error) (n
 	case recovery.OutcomeDegraded:
 		p.exit = exitDegraded
 		showResult(p.out, report.RunReport)
-		p.out.Heading(console.Caution, "Serving, but members are missing.")
+		heading := "Serving, but members are missing."
+		if c.IsSet("add") { // the new hosts may have made up for all of those
+			heading = "Serving, but some hosts are left out or not fenced."
+		}
+		p.out.Heading(console.Caution, heading)
 		next = p.showHowToAdd(c, report)
 	case recovery.OutcomeRefused:
 		p.showRefusal(report.Problems)

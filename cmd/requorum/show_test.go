@@ -100,6 +100,13 @@ func TestEveryOutcome(t *testing.T) {
 	}
 }
 
+func TestAddedHostsMayLeaveNoMemberMissing(t *testing.T) {
+	text, code := render(t, fullReport("cp2", recovery.OutcomeDegraded), nil, "--dead", "cp2", "--add", "cp4")
+	if code != exitDegraded || strings.Contains(text, "members are missing") || !strings.Contains(text, "left out or not fenced") {
+		t.Errorf("exit code %d: %s", code, text)
+	}
+}
+
 func TestWaysOnRepeatTheChoicesButNoPassword(t *testing.T) {
 	report := fullReport("cp1", recovery.OutcomeFailed)
 	text, _ := render(t, report, errors.New("broke"), "--user", "root:hunter2", "--dead", "cp2", "--dead=cp3", "--survivor", "it's", "--accept-data-loss", "--timeout=10m")
