@@ -19,19 +19,12 @@ import (
 	"github.com/requorum/requorum/testdata/etcdtest"
 )
 
-func gateMust(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // startFromEnvFile runs stock etcd as a container's shell would, with nothing but the file to say what its cluster is.
 func startFromEnvFile(t *testing.T, m *etcdtest.Member, file string) (stop func()) {
 	cmd := exec.Command("sh", "-ec", `set -a; . "$0"; exec "$@"`, file, etcdtest.Binary(t, "3.6", "etcd"), "--name="+m.Name, "--data-dir="+m.DataDir,
 		"--listen-peer-urls="+m.PeerURL, "--initial-advertise-peer-urls="+m.PeerURL, "--listen-client-urls="+m.ClientURL, "--advertise-client-urls="+m.ClientURL)
 	cmd.Env = []string{}
-	gateMust(t, cmd.Start())
+	must(t, cmd.Start())
 	stop = func() { _, _ = cmd.Process.Kill(), cmd.Wait() }
 	t.Cleanup(stop)
 	return stop
@@ -42,11 +35,11 @@ func TestAMemberJoinsThroughGateWait(t *testing.T) {
 	first, joiner := etcdtest.NewCluster(t, "3.6", 1)[0], etcdtest.NewMember(t, "3.6", `it's "$new"`)
 	client, urls := first.Client(), []string{joiner.PeerURL}
 	_, err := client.Put(t.Context(), "earlier", "kept")
-	gateMust(t, err)
+	must(t, err)
 	holder, err := clients.NewEtcd(remote.Endpoint{URL: first.ClientURL}, func(ctx context.Context, address string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "tcp", address)
 	}, nil)
-	gateMust(t, err)
+	must(t, err)
 	defer holder.Close()
 	take := func(member string, peerURLs []string) {
 		etcdtest.Eventually(t, "the gate", func(ctx context.Context) error {
@@ -110,8 +103,8 @@ func TestAMemberJoinsThroughGateWait(t *testing.T) {
 	take(joiner.Name, urls)
 	waitsBecause("no new entry")
 	added, err := client.MemberAddAsLearner(t.Context(), urls)
-	gateMust(t, err)
-	gateMust(t, <-ended)
+	must(t, err)
+	must(t, <-ended)
 	checkStatus(false, 1)
 
 	stop := startFromEnvFile(t, joiner, options.OutputFile)
@@ -130,7 +123,7 @@ func TestAMemberJoinsThroughGateWait(t *testing.T) {
 
 	// A reboot loses the file, and the quorum of two needs this member before any source can answer.
 	stop()
-	gateMust(t, os.Remove(options.OutputFile))
+	must(t, os.Remove(options.OutputFile))
 	report, err := recovery.GateWait(t.Context(), recovery.Target{CACert: "missing.crt"}, options)
 	if err != nil || !report.HasData {
 		t.Fatalf("with data: %+v, %v", report, err)

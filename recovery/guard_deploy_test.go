@@ -40,7 +40,7 @@ func guardAPI(t *testing.T, specs map[string]string) (kubeconfig string, changes
 	}))
 	t.Cleanup(api.Close)
 	kubeconfig = filepath.Join(t.TempDir(), "kubeconfig")
-	gateMust(t, os.WriteFile(kubeconfig, fmt.Appendf(nil, "current-context: c\ncontexts: [{name: c, context: {cluster: c}}]\nclusters: [{name: c, cluster: {server: %q}}]", api.URL), 0o600))
+	must(t, os.WriteFile(kubeconfig, fmt.Appendf(nil, "current-context: c\ncontexts: [{name: c, context: {cluster: c}}]\nclusters: [{name: c, cluster: {server: %q}}]", api.URL), 0o600))
 	return kubeconfig, func() (all []string) {
 		for len(log) > 0 {
 			all = append(all, <-log)

@@ -30,7 +30,7 @@ func serveGuard(t *testing.T, target recovery.Target) servedGuard {
 		ended <- recovery.GuardServe(t.Context(), target, recovery.GuardServeOptions{Listen: "127.0.0.1:0", Listening: func(a net.Addr) { address <- a }})
 		close(address)
 	}()
-	t.Cleanup(func() { gateMust(t, <-ended) })
+	t.Cleanup(func() { must(t, <-ended) })
 	listening := <-address
 	if listening == nil {
 		t.FailNow()
@@ -40,10 +40,10 @@ func serveGuard(t *testing.T, target recovery.Target) servedGuard {
 
 func (g servedGuard) get(path string) (int, string) {
 	resp, err := http.Get(g.url + path)
-	gateMust(g.T, err)
+	must(g.T, err)
 	defer resp.Body.Close()
 	body, err := io.ReadAll(resp.Body)
-	gateMust(g.T, err)
+	must(g.T, err)
 	return resp.StatusCode, string(body)
 }
 
@@ -74,7 +74,7 @@ func TestGuardServe(t *testing.T) {
 	first.await("200 200 200", "guard_spare_voters 1")
 
 	_, err := c[0].Client().MemberAddAsLearner(t.Context(), []string{etcdtest.NewMember(t, "3.7", "m4").PeerURL})
-	gateMust(t, err)
+	must(t, err)
 	third.await("200 200 200", "guard_learners 1", "guard_voters 3")
 
 	c[2].Kill()
@@ -92,7 +92,7 @@ func TestGuardServeRereadsCertificates(t *testing.T) {
 	t.Parallel()
 	selfSigned := func() transport.TLSInfo {
 		info, err := transport.SelfCert(zap.NewNop(), t.TempDir(), []string{"127.0.0.1:0"}, 1, x509.ExtKeyUsageClientAuth)
-		gateMust(t, err)
+		must(t, err)
 		return info
 	}
 	trusted, stranger, dir := selfSigned(), selfSigned(), t.TempDir()
@@ -103,7 +103,7 @@ func TestGuardServeRereadsCertificates(t *testing.T) {
 	install := func(pair transport.TLSInfo) {
 		for from, to := range map[string]string{pair.CertFile: target.Cert, pair.KeyFile: target.Key} {
 			content, err := os.ReadFile(from)
-			gateMust(t, errors.Join(err, os.WriteFile(to, content, 0o600)))
+			must(t, errors.Join(err, os.WriteFile(to, content, 0o600)))
 		}
 	}
 	install(trusted)

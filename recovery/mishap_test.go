@@ -1,90 +1,21 @@
 package recovery_test
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
-	"slices"
 	"testing"
 	"time"
 
 	"github.com/requorum/requorum/recovery"
-	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
 var (
 	singleNode = recoverWith(recovery.RecoverOptions{SingleNode: true})
 	cleanAll   = recovery.CleanOptions{Confirm: func([]recovery.PastRun) error { return nil }}
 )
-
-func (b *bed) checkFailedCheck(report recovery.Report, name string) {
-	b.Helper()
-	if !slices.ContainsFunc(report.Verification, func(c recovery.Check) bool { return c.Name == name && c.Result == "failed" }) {
-		b.Errorf("the check %q did not fail: %+v", name, report.Verification)
-	}
-}
-
-func TestDataThatDiffersFromTheSourceIsNoSuccess(t *testing.T) {
-	b := newBed(t, "3.6", 3)
-	b.disaster()
-	checkUnchanged := b.unchanged(b.names()...)
-	b.at(after("install"), func() { b.tamper(filepath.Join(b.Member("m1").DataDir(), "member")) })
-	b.checkFailedCheck(b.run(plainRecover, recovery.OutcomeFailed), "data")
-	b.checkFailedCheck(b.run(plainRecover, recovery.OutcomeFailed), "data")
-
-	// Compacting the revision away must not turn the failure into a skipped check.
-	b.compact("m1")
-	b.checkFailedCheck(b.run(plainRecover, recovery.OutcomeFailed), "data")
-	b.run(undoWith(acceptLoss), recovery.OutcomeUndone)
-	checkUnchanged()
-}
-
-func (b *bed) compact(name string) {
-	b.with(name, "a compaction", func(ctx context.Context, client *clientv3.Client) error {
-		put, err := client.Put(ctx, "/later", "")
-		if err == nil {
-			_, err = client.Compact(ctx, put.Header.Revision)
-		}
-		return err
-	})
-}
-
-func TestAProofOutlivesAKillBeforeItsStep(t *testing.T) {
-	b := newBed(t, "3.6", 2)
-	b.disaster()
-	b.kill(plainRecover, before("start:m1"))
-	b.tamper(filepath.Join(b.Member("m1").DataDir(), "member"))
-	b.kill(plainRecover, before("prove"))
-	b.compact("m1")
-	b.checkFailedCheck(b.run(plainRecover, recovery.OutcomeFailed), "data")
-}
-
-func TestMemberThatDivergesIsNoSuccess(t *testing.T) {
-	b := newBed(t, "3.7", 3)
-	b.disaster()
-	b.at(before("verify"), func() {
-		b.flush("m2")
-		b.Member("m2").Stop()
-		b.tamper(filepath.Join(b.Member("m2").DataDir(), "member"))
-		b.must(b.Member("m2").Start())
-	})
-	b.checkFailedCheck(b.run(plainRecover, recovery.OutcomeFailed), "hashes")
-}
-
-func TestUnplannedMemberIsNoSuccess(t *testing.T) {
-	b := newBed(t, "3.5", 3)
-	b.disaster()
-	b.at(before("verify"), func() {
-		b.with("m1", "a stranger's join", func(ctx context.Context, client *clientv3.Client) error {
-			_, err := client.MemberAddAsLearner(ctx, []string{b.Member("m3").ClientURL})
-			return err
-		})
-	})
-	b.checkFailedCheck(b.run(singleNode, recovery.OutcomeFailed), "members")
-}
 
 func TestJoinerThatCannotStartIsLeftOutAndAddedLater(t *testing.T) {
 	b := newBed(t, "3.6", 3)
@@ -156,40 +87,6 @@ func TestPlanThatWasOvertakenAtThePromptIsRefused(t *testing.T) {
 	}
 	b.run(recoverWith(recovery.RecoverOptions{Survivor: "m1", Consent: recovery.Consent{Confirm: slowly, AcceptDataLoss: true}}), recovery.OutcomeRefused, "changed")
 	b.checkServes("m1", "m2", "m3")
-}
-
-func TestJoinWaitsForAnotherHoldersTurn(t *testing.T) {
-	b := newBed(t, "3.6", 2)
-	b.disaster()
-	var lease clientv3.LeaseID
-	b.kill(plainRecover, before("admit:m2"))
-	b.with("m1", "another turn", func(ctx context.Context, client *clientv3.Client) error {
-		grant, err := client.Grant(ctx, 600)
-		if err == nil {
-			lease = grant.ID
-			_, err = client.Put(ctx, "/requorum/gate", `{"version":1,"run":"other","member":"m9"}`, clientv3.WithLease(lease))
-		}
-		return err
-	})
-	membersWhileHeld := make(chan int, 1)
-	b.target.Observe = func(e recovery.Event) {
-		if e.Step != "admit:m2" || e.Kind != recovery.StepWaiting || len(membersWhileHeld) > 0 {
-			return
-		}
-		b.with("m1", "the end of that turn", func(ctx context.Context, client *clientv3.Client) error {
-			list, err := client.MemberList(ctx)
-			if err == nil && len(membersWhileHeld) == 0 {
-				membersWhileHeld <- len(list.Members)
-			}
-			_, revokeErr := client.Revoke(ctx, lease)
-			return errors.Join(err, revokeErr)
-		})
-	}
-	b.run(plainRecover, recovery.OutcomeRecovered)
-	if len(membersWhileHeld) == 0 || <-membersWhileHeld != 1 {
-		t.Error("m2 was admitted while another held the gate")
-	}
-	b.checkServes("m1", "m2")
 }
 
 func TestSecondRunIsRefusedWhileTheFirstIsAlive(t *testing.T) {

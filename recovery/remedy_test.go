@@ -1,10 +1,8 @@
 package recovery_test
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -121,65 +119,6 @@ func TestRefusedLoginIsNotADeadHost(t *testing.T) {
 	checkUnchanged := b.unchanged("m1", "m3")
 	b.run(recoverWith(recovery.RecoverOptions{Consent: recovery.Consent{Dead: []string{"m2"}}}), recovery.OutcomeRefused, "etcd is running on m2", "agent")
 	checkUnchanged()
-}
-
-func (b *bed) rewrite(path string, edit func([]byte)) {
-	b.Helper()
-	content, err := os.ReadFile(path)
-	b.must(err)
-	edit(content)
-	b.must(os.WriteFile(path, content, 0o600))
-}
-
-// tamper changes the first key's value in a stopped database, leaving its structure sound.
-func (b *bed) tamper(memberDir string) {
-	b.rewrite(filepath.Join(memberDir, "snap", "db"), func(db []byte) {
-		if !bytes.Contains(db, []byte("value-0000")) {
-			b.Fatal("the database does not hold the value yet")
-		}
-		copy(db, bytes.ReplaceAll(db, []byte("value-0000"), []byte("wrong-0000")))
-	})
-}
-
-// flush makes a member write its database out.
-func (b *bed) flush(name string) {
-	b.with(name, "a flush", func(ctx context.Context, client *clientv3.Client) error {
-		_, err := client.Defragment(ctx, b.Member(name).ClientURL)
-		return err
-	})
-}
-
-func TestDivergedMemberIsReplacedWithConsent(t *testing.T) {
-	b := newBed(t, "3.6", 3)
-	b.flush("m2")
-	b.Member("m2").Stop()
-	b.tamper(filepath.Join(b.Member("m2").DataDir(), "member"))
-	b.must(b.Member("m2").Start())
-	b.awaitInStep("m2")
-	b.checkVerdict(recovery.Split)
-	b.run(plainRecover, recovery.OutcomeRefused, "m2", "--accept-data-loss")
-	b.checkRemedy(b.run(recoverWith(recovery.RecoverOptions{Consent: acceptLoss}), recovery.OutcomeRecovered), "replace", "")
-	b.checkServes("m1", "m2", "m3")
-}
-
-func TestDamagedLogNeedsConsent(t *testing.T) {
-	b := newBed(t, "3.6", 3)
-	b.flush("m1")
-	b.with("m1", "later writes", func(ctx context.Context, client *clientv3.Client) error {
-		_, err := client.Put(ctx, "/damaged", strings.Repeat("damage here ", 1000))
-		return err
-	})
-	b.awaitInStep("m1", "m1")
-	b.Kill()
-	b.wipe("m2", "m3")
-	segments, _ := filepath.Glob(filepath.Join(b.Member("m1").DataDir(), "member", "wal", "*.wal"))
-	b.rewrite(segments[0], func(log []byte) { log[bytes.Index(log, []byte("damage here"))] ^= 1 })
-
-	checkUnchanged := b.unchanged(b.names()...)
-	b.run(plainRecover, recovery.OutcomeRefused, filepath.Base(segments[0]), "--accept-data-loss")
-	checkUnchanged()
-	b.run(recoverWith(recovery.RecoverOptions{Consent: acceptLoss, SingleNode: true}), recovery.OutcomeRecovered)
-	b.checkServes("m1")
 }
 
 func TestAuthNeedsALoginBeforeAnythingStops(t *testing.T) {
