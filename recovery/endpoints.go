@@ -57,7 +57,7 @@ func CheckEndpoints(ctx context.Context, target Target) (EndpointsReport, error)
 		return unknown, err
 	}
 	defer session.Close()
-	if err := requireAHost(session.Cluster); err != nil {
+	if err := session.Cluster.RequireAHost(); err != nil {
 		return unknown, err
 	}
 	voters, err := currentVoters(ctx, session)
@@ -69,7 +69,7 @@ func CheckEndpoints(ctx context.Context, target Target) (EndpointsReport, error)
 		return unknown, err
 	}
 	report := EndpointsReport{Verdict: "complete", Servers: describeAPIServers(servers, voters), Warnings: orEmpty(warnings)}
-	if endpoints.IsOpenShift(session.Cluster) {
+	if session.Cluster.IsOpenShift() {
 		lists, err := endpoints.OperatorLists(ctx, session, voters)
 		if err != nil {
 			report.Warnings = append(report.Warnings, "the operator's lists cannot be read: "+err.Error())

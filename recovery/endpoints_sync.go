@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 
 	"github.com/requorum/requorum/recovery/internal/endpoints"
 	"github.com/requorum/requorum/recovery/internal/fault"
@@ -63,13 +62,13 @@ func SyncEndpoints(ctx context.Context, target Target, options SyncOptions) (rep
 	report = planSync(ctx, session, servers, voters, unread)
 	switch {
 	case len(report.Problems) > 0:
-		return report, fault.Refusal("%s", strings.Join(report.Problems, "\n"))
+		return report, refusalFor(report.Problems)
 	case len(endpoints.Lacking(servers, voters)) == 0:
 		report.Outcome = OutcomeNothingToDo
 	case options.DryRun:
 		return report, nil
 	default:
-		if err := confirmEdit(options.Confirm, report); err != nil {
+		if err := confirm(options.Confirm, report); err != nil {
 			return report, err
 		}
 		report.Outcome, report.Run = OutcomeSynced, newRunID()
@@ -111,7 +110,7 @@ func (t Target) applySync(ctx context.Context, session *survey.Session, servers 
 	}
 	defer rollout.LeaveGate(ctx, session, turn, report.Run)
 	if now, err := currentVoters(ctx, session); err != nil || !slices.EqualFunc(now, voters, func(a, b snapshot.Member) bool { return a.ID == b.ID }) {
-		return errors.Join(err, fault.Refusal("the cluster changed while the plan was being confirmed; run the command again for a new plan"))
+		return errors.Join(err, errStalePlan)
 	}
 	for i, server := range servers {
 		if report.Servers[i].Wanted == nil {

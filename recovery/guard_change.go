@@ -47,7 +47,7 @@ func (o GuardOptions) carryOut(ctx context.Context, site *guardSite, report *Gua
 	if err != nil || change == nil || o.DryRun {
 		return err
 	}
-	if err := confirmEdit(o.Confirm, *report); err != nil {
+	if err := confirm(o.Confirm, *report); err != nil {
 		return err
 	}
 	applying, cancel := context.WithTimeout(ctx, site.target.patience())

@@ -66,10 +66,7 @@ func guardedMemberID(health quorum.Health, member string) (uint64, error) {
 	if member == "" {
 		return 0, nil
 	}
-	members := slices.Clone(health.Learners)
-	for _, voter := range health.Voters {
-		members = append(members, voter.Member)
-	}
+	members := slices.Concat(health.Learners, health.Voting())
 	var labels []string
 	for _, m := range members {
 		labels = append(labels, quorum.Label(m))

@@ -75,7 +75,7 @@ func RenderManifests(ctx context.Context, target Target, options RenderOptions) 
 		return []Manifest{}, err
 	}
 	defer session.Close()
-	if err := requireAHost(session.Cluster); err != nil {
+	if err := session.Cluster.RequireAHost(); err != nil {
 		return []Manifest{}, err
 	}
 	_, membership, err := session.Serving(ctx, nil)

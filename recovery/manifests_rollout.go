@@ -3,9 +3,7 @@ package recovery
 import (
 	"cmp"
 	"context"
-	"strings"
 
-	"github.com/requorum/requorum/recovery/internal/fault"
 	"github.com/requorum/requorum/recovery/internal/rollout"
 	"github.com/requorum/requorum/recovery/internal/wait"
 )
@@ -61,14 +59,14 @@ func Rollout(ctx context.Context, target Target, options RolloutOptions) (report
 	report = RolloutReport{Outcome: OutcomePlanned, Members: describeManifests(p.Hosts), RollbackOnly: p.Rescue, Warnings: p.Warnings, Problems: p.Problems}
 	switch {
 	case len(p.Problems) > 0:
-		return report, fault.Refusal("%s", strings.Join(p.Problems, "\n"))
+		return report, refusalFor(p.Problems)
 	case len(p.Pending()) == 0:
 		report.Outcome = OutcomeNothingToDo
 		return report, nil
 	case options.DryRun:
 		return report, nil
 	}
-	if err := confirmEdit(options.Confirm, report); err != nil {
+	if err := confirm(options.Confirm, report); err != nil {
 		return report, err
 	}
 	// The same ID takes over the killed run's turn at the gate. The hosts' locks prove that it is gone.

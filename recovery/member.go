@@ -8,7 +8,6 @@ import (
 	"unicode"
 
 	"github.com/requorum/requorum/recovery/internal/fault"
-	"github.com/requorum/requorum/recovery/internal/plan"
 	"github.com/requorum/requorum/recovery/internal/provision"
 )
 
@@ -57,13 +56,7 @@ func changeMember(ctx context.Context, target Target, leaver, joiner string, opt
 	if err != nil {
 		return NotStarted(err), err
 	}
-	describe := func(p *plan.Plan) RunReport {
-		if p.Run == nil {
-			return describeRun(nil, nil)
-		}
-		return describeRun(p.Run, p.Run.Steps)
-	}
-	report := describePlan(p, describe)
+	report := describePlan(p, describeRun(p.Run))
 	if goOn, err := options.approve(p, &report); !goOn {
 		return report, err
 	}

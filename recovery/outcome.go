@@ -18,7 +18,7 @@ const (
 	OutcomeSynced Outcome = "synced"
 	// OutcomePlanned ends a dry run whose plan could be carried out.
 	OutcomePlanned Outcome = "planned"
-	// OutcomeDegraded means that the cluster serves, but members are missing or unfenced.
+	// OutcomeDegraded means that the cluster serves, but members are missing or unfenced. SyncReport says what it means for a sync.
 	OutcomeDegraded Outcome = "degraded"
 	// OutcomeRefused means that nothing has changed.
 	OutcomeRefused Outcome = "refused"
@@ -27,7 +27,7 @@ const (
 
 // NotStarted is the report of a command that err stopped before it had a plan.
 func NotStarted(err error) Report {
-	report, _ := ended(Report{RunReport: describeRun(nil, nil), Problems: []string{}}, err)
+	report, _ := ended(Report{RunReport: describeRun(nil), Problems: []string{}}, err)
 	return report
 }
 

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/requorum/requorum/recovery/internal/apply"
@@ -21,18 +20,6 @@ import (
 
 // stalePlan is how long a confirmation may take before the hosts are read again.
 const stalePlan = 3 * time.Second
-
-// Consent is what the operator allows a command that changes the cluster to do.
-type Consent struct {
-	// Dead names unreachable members whose etcd is stopped and will stay so.
-	Dead []string
-	// AcceptDataLoss allows a plan that knowingly stops serving some data.
-	AcceptDataLoss bool
-	// DryRun stops at the plan.
-	DryRun bool
-	// Confirm is shown a plan that could run, and returns nil to go on. If it is nil, every plan is refused.
-	Confirm func(Report) error
-}
 
 // RecoverOptions steer Recover.
 type RecoverOptions struct {
@@ -90,7 +77,7 @@ func Recover(ctx context.Context, target Target, options RecoverOptions) (Report
 	if err != nil {
 		return NotStarted(err), err
 	}
-	report := describePlan(p, describeRecovery)
+	report := describePlan(p, describeRecovery(p))
 	asked := time.Now()
 	if goOn, err := options.approve(p, &report); !goOn {
 		return report, err
@@ -149,7 +136,7 @@ func carryOut(ctx context.Context, session *survey.Session, p *plan.Plan, option
 		p.Run.ID, p.Run.Started, p.Run.Operator = newRunID(), time.Now().UTC(), operator()
 	}
 	err := apply.Recover(ctx, session, p.Run, options)
-	report.RunReport = describeRun(p.Run, p.Run.Steps)
+	report.RunReport = describeRun(p.Run)
 	report.Kept = keptBy(ctx, session, p.Run)
 	if err != nil {
 		// Whatever kind of error stopped it, the run has begun, so that it changed nothing cannot be promised.
@@ -160,35 +147,6 @@ func carryOut(ctx context.Context, session *survey.Session, p *plan.Plan, option
 		report.Outcome = OutcomeDegraded
 	}
 	return report, nil
-}
-
-// approve reports whether to carry the plan out. If not, it has settled the report's outcome.
-func (c Consent) approve(p *plan.Plan, report *Report) (goOn bool, err error) {
-	nobodyAnswered := p.Cluster.Find(func(m *facts.Member) bool { return m.Access != facts.Unreachable }) == nil
-	switch {
-	case nobodyAnswered:
-		err = errors.New(p.Cluster.Members[0].AccessError)
-		report.Problems = []string{}
-	case len(p.Problems) > 0:
-		err = fault.Refusal("%s", strings.Join(p.Problems, "\n"))
-	case p.Run == nil:
-		report.Outcome = OutcomeNothingToDo
-		if len(report.Missing) > 0 {
-			report.Outcome = OutcomeDegraded
-		}
-	case c.DryRun:
-	case c.Confirm == nil:
-		err = fault.Refusal("the plan was not confirmed")
-	default:
-		if err = c.Confirm(*report); err == nil {
-			return true, nil
-		}
-		err = fault.Refusal("%w", err)
-	}
-	if err != nil {
-		*report, err = ended(*report, err)
-	}
-	return false, err
 }
 
 // checkStillCurrent refuses a plan that the cluster outgrew while the operator was reading it.
@@ -202,17 +160,14 @@ func (r recovering) checkStillCurrent(ctx context.Context, session *survey.Sessi
 	}
 	sameStep := func(a, b journal.Step) bool { return a.ID() == b.ID() && slices.Equal(a.Hosts, b.Hosts) }
 	if fresh.Run == nil || len(fresh.Problems) > 0 || !slices.EqualFunc(fresh.Run.Steps, approved.Run.Steps, sameStep) || approved.Run.Unapproved(fresh.Run.Losses) != nil {
-		return fault.Refusal("the cluster changed while the plan was being confirmed; run the command again for a new plan")
+		return errStalePlan
 	}
 	return nil
 }
 
 func describeRecovery(p *plan.Plan) RunReport {
-	if p.Run != nil {
-		return describeRun(p.Run, p.Run.Steps)
-	}
-	report := describeRun(nil, nil)
-	if p.Verdict == Degraded {
+	report := describeRun(p.Run)
+	if p.Run == nil && p.Verdict == Degraded {
 		for _, m := range p.Broken() {
 			report.Missing = append(report.Missing, Missing{Name: m.Name, Reason: plan.Absence(m)})
 		}

@@ -100,7 +100,8 @@ type Kept struct {
 	Bytes int64    `json:"bytes"`
 }
 
-func describeRun(run *journal.Run, steps []journal.Step) RunReport {
+// describeRun gives the empty report for a nil run.
+func describeRun(run *journal.Run) RunReport {
 	report := RunReport{Remedy: string(journal.None), Steps: []Step{}, Verification: []Check{}, Losses: []string{}, Warnings: []string{}, Missing: []Missing{}, Kept: []Kept{}}
 	if run == nil {
 		return report
@@ -109,9 +110,7 @@ func describeRun(run *journal.Run, steps []journal.Step) RunReport {
 	if run.ID != "" {
 		report.State = string(run.State)
 	}
-	for _, step := range steps {
-		report.Steps = append(report.Steps, Step{ID: step.ID(), Text: step.Text, Status: string(step.Status), Seconds: step.Seconds})
-	}
+	report.Steps = describeSteps(run.Steps)
 	for _, check := range run.Checks {
 		report.Verification = append(report.Verification, Check{Name: check.Name, Result: string(check.Result), Detail: check.Detail})
 	}
@@ -135,9 +134,16 @@ func describeRun(run *journal.Run, steps []journal.Step) RunReport {
 	return report
 }
 
-// describePlan reports on a plan, with the run as it stands now.
-func describePlan(p *plan.Plan, describe func(*plan.Plan) RunReport) Report {
-	return Report{Outcome: OutcomePlanned, Before: new(describeCondition(p.Diagnosis)), RunReport: describe(p), Resumed: p.Resumed, Problems: orEmpty(p.Problems)}
+func describeSteps(steps []journal.Step) []Step {
+	described := []Step{}
+	for _, step := range steps {
+		described = append(described, Step{ID: step.ID(), Text: step.Text, Status: string(step.Status), Seconds: step.Seconds})
+	}
+	return described
+}
+
+func describePlan(p *plan.Plan, run RunReport) Report {
+	return Report{Outcome: OutcomePlanned, Before: new(describeCondition(p.Diagnosis)), RunReport: run, Resumed: p.Resumed, Problems: orEmpty(p.Problems)}
 }
 
 // keptBy asks the hosts what a run has set aside. One that cannot say is left out.
@@ -153,4 +159,12 @@ func keptBy(ctx context.Context, session *survey.Session, run *journal.Run) []Ke
 		return Kept{Name: h.Name, Paths: data.Paths, Bytes: data.Bytes}, err
 	})
 	return slices.DeleteFunc(kept, func(k Kept) bool { return len(k.Paths) == 0 })
+}
+
+// orEmpty makes JSON say [] rather than null.
+func orEmpty[T any](list []T) []T {
+	if list == nil {
+		return []T{}
+	}
+	return list
 }

@@ -65,11 +65,8 @@ func CleanRuns(ctx context.Context, target Target, options CleanOptions) ([]Past
 	if len(runs) == 0 || options.DryRun {
 		return past, nil
 	}
-	if options.Confirm == nil {
-		return past, fault.Refusal("the cleaning was not confirmed")
-	}
-	if err := options.Confirm(past); err != nil {
-		return past, fault.Refusal("%w", err)
+	if err := confirm(options.Confirm, past); err != nil {
+		return past, err
 	}
 	for _, run := range runs {
 		if run == session.Cluster.Runs.Unfinished() {
@@ -84,7 +81,7 @@ func CleanRuns(ctx context.Context, target Target, options CleanOptions) ([]Past
 
 func selectRuns(session *survey.Session, ids []string) ([]*journal.Run, error) {
 	c := session.Cluster
-	if err := requireAHost(c); err != nil {
+	if err := c.RequireAHost(); err != nil {
 		return nil, err
 	}
 	if len(c.Obstacles) > 0 {
@@ -105,7 +102,7 @@ func selectRuns(session *survey.Session, ids []string) ([]*journal.Run, error) {
 func describePast(ctx context.Context, session *survey.Session, runs []*journal.Run) []PastRun {
 	past := []PastRun{}
 	for _, run := range runs {
-		report := describeRun(run, run.Steps)
+		report := describeRun(run)
 		report.Kept = keptBy(ctx, session, run)
 		unreached := run.Names(func(h journal.Host) bool { return h.Touched() && session.Host(session.Cluster.Of(h)) == nil })
 		past = append(past, PastRun{RunReport: report, Operator: run.Operator, Started: run.Started, Ended: run.Ended, Cleaned: run.Cleaned, Unreached: orEmpty(unreached)})

@@ -117,11 +117,3 @@ func describeMember(d *plan.Diagnosis, m *facts.Member) Member {
 	}
 	return member
 }
-
-// orEmpty makes JSON say [] rather than null.
-func orEmpty[T any](list []T) []T {
-	if list == nil {
-		return []T{}
-	}
-	return list
-}

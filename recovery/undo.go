@@ -30,17 +30,12 @@ func undo(ctx context.Context, target Target, session *survey.Session, consent C
 	if p.Run != nil {
 		given = session.Cluster.Runs.Current().Warnings
 	}
-	describe := func(p *plan.Plan) RunReport {
-		report := describeUndo(p)
-		report.Warnings = slices.DeleteFunc(slices.Clone(report.Warnings), func(warning string) bool { return slices.Contains(given, warning) })
-		return report
-	}
-	report := describePlan(p, describe)
+	report := describePlan(p, describeUndo(p, given))
 	if goOn, err := consent.approve(p, &report); !goOn {
 		return report, err
 	}
 	err = apply.Undo(ctx, session, p.Run, target.applyOptions(consent.AcceptDataLoss))
-	report.RunReport = describe(p)
+	report.RunReport = describeUndo(p, given)
 	report.Kept = keptBy(ctx, session, p.Run)
 	if err != nil {
 		return ended(report, err)
@@ -49,13 +44,14 @@ func undo(ctx context.Context, target Target, session *survey.Session, consent C
 	return report, nil
 }
 
-func describeUndo(p *plan.Plan) RunReport {
-	report := describeRun(nil, nil)
+func describeUndo(p *plan.Plan, givenWarnings []string) RunReport {
+	report := describeRun(nil)
 	if p.Run == nil {
 		return report
 	}
-	run := describeRun(p.Run, p.Run.UndoSteps)
-	report.Run, report.State, report.Remedy, report.Steps, report.Warnings = run.Run, run.State, "undo", run.Steps, run.Warnings
+	run := describeRun(p.Run)
+	report.Run, report.State, report.Remedy, report.Steps = run.Run, run.State, "undo", describeSteps(p.Run.UndoSteps)
+	report.Warnings = slices.DeleteFunc(slices.Clone(run.Warnings), func(warning string) bool { return slices.Contains(givenWarnings, warning) })
 	if p.UndoLoss != nil {
 		report.Losses = []string{p.UndoLoss.Text}
 	}

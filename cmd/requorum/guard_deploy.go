@@ -103,10 +103,7 @@ func (p *program) changeGuard(c *cli.Context, action string, work func(recovery.
 		return err
 	}
 	options.Confirm = confirmPlan(p, c, show)
-	return p.withTarget(c, func(target recovery.Target) error {
-		if err := mayAsk(c); err != nil {
-			return err
-		}
+	return p.withTargetToChange(c, func(target recovery.Target) error {
 		report, err := work(target, options)
 		switch report.Outcome {
 		case recovery.OutcomePlanned:

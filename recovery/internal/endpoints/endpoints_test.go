@@ -69,7 +69,7 @@ func TestMatch(t *testing.T) {
 	}
 }
 
-func TestLackingAndcomplete(t *testing.T) {
+func TestLackingAndComplete(t *testing.T) {
 	const one, two, three, gone = "https://10.0.0.1:2379", "https://10.0.0.2:2379", "https://10.0.0.3:2379", "https://10.0.0.9:2379"
 	full := one + " " + two + " " + three
 	oldProcess, unsettled := server(full), server(full)

@@ -46,11 +46,6 @@ type listObject struct {
 	Data map[string]string `json:"data"`
 }
 
-// IsOpenShift reports whether OpenShift's operator runs this etcd.
-func IsOpenShift(c *facts.Cluster) bool {
-	return c.Find(func(m *facts.Member) bool { return m.Etcd() != nil && m.Etcd().OpenShift }) != nil
-}
-
 // OperatorLists compares the voters with those of the operator's three lists that this release of OpenShift has.
 func OperatorLists(ctx context.Context, session *survey.Session, voters []snapshot.Member) ([]List, error) {
 	var kubes []*clients.Kube

@@ -2,10 +2,8 @@
 package facts
 
 import (
-	"net"
-	"net/url"
+	"errors"
 	"slices"
-	"strings"
 
 	"github.com/requorum/requorum/manifests"
 	"github.com/requorum/requorum/recovery/internal/journal"
@@ -147,6 +145,19 @@ func (c *Cluster) Reached() []*Member {
 	return Where(c.Members, func(m *Member) bool { return m.Access == Reached })
 }
 
+// RequireAHost says why the first host was not reached, if none was.
+func (c *Cluster) RequireAHost() error {
+	if len(c.Reached()) == 0 {
+		return errors.New(c.Members[0].AccessError)
+	}
+	return nil
+}
+
+// IsOpenShift reports whether OpenShift's operator runs this etcd.
+func (c *Cluster) IsOpenShift() bool {
+	return c.Find(func(m *Member) bool { return m.Etcd() != nil && m.Etcd().OpenShift }) != nil
+}
+
 // Named returns the member of that name, or nil.
 func (c *Cluster) Named(name string) *Member {
 	return c.Find(func(m *Member) bool { return m.Name == name })
@@ -176,29 +187,4 @@ func Names(members []*Member) (names []string) {
 		names = append(names, m.Name)
 	}
 	return names
-}
-
-// Address returns a URL's host:port.
-func Address(rawURL string) string {
-	parsed, err := url.Parse(rawURL)
-	if err != nil {
-		return rawURL
-	}
-	return strings.ToLower(parsed.Host)
-}
-
-// Hostname returns a URL's host, without port or brackets.
-func Hostname(rawURL string) string { return (&url.URL{Host: Address(rawURL)}).Hostname() }
-
-// ShareAddress reports whether two lists of URLs have a host and port in common.
-func ShareAddress(a, b []string) bool {
-	return slices.ContainsFunc(a, func(x string) bool {
-		return slices.ContainsFunc(b, func(y string) bool { return Address(x) == Address(y) })
-	})
-}
-
-// IsLoopback reports whether a URL leads to whichever host dials it.
-func IsLoopback(rawURL string) bool {
-	host := Hostname(rawURL)
-	return host == "localhost" || net.ParseIP(host).IsLoopback()
 }

@@ -1,11 +1,9 @@
 package journal
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 )
 
@@ -60,67 +58,6 @@ func (r *Run) validate() error {
 		if !slices.Contains([]Status{Pending, Done, Failed, Dropped}, step.Status) {
 			return fmt.Errorf("its step %s has the unknown status %q", step.ID(), step.Status)
 		}
-	}
-	return nil
-}
-
-// Clone returns a copy that shares nothing that a run changes.
-func (r *Run) Clone() *Run {
-	clone := *r
-	clone.Hosts = slices.Clone(r.Hosts)
-	clone.Steps = slices.Clone(r.Steps)
-	clone.UndoSteps = slices.Clone(r.UndoSteps)
-	clone.Checks = slices.Clone(r.Checks)
-	clone.Warnings = slices.Clone(r.Warnings)
-	if r.Guard != nil {
-		clone.Guard = new(*r.Guard)
-	}
-	if r.OpenShift != nil {
-		clone.OpenShift = new(*r.OpenShift)
-	}
-	return &clone
-}
-
-// Runs is a cluster's runs, oldest first.
-type Runs []*Run
-
-// Merge keeps the newest copy of each run.
-func Merge(copies []*Run) Runs {
-	newest := map[string]*Run{}
-	for _, run := range copies {
-		if known := newest[run.ID]; known == nil || known.Sequence < run.Sequence {
-			newest[run.ID] = run
-		}
-	}
-	return slices.SortedFunc(maps.Values(newest), func(a, b *Run) int {
-		return cmp.Or(cmp.Compare(a.Number, b.Number), a.Started.Compare(b.Started), cmp.Compare(a.ID, b.ID))
-	})
-}
-
-// Last returns the newest run that was not aborted, or nil.
-func (runs Runs) Last() *Run {
-	for _, run := range slices.Backward(runs) {
-		if run.State != Aborted {
-			return run
-		}
-	}
-	return nil
-}
-
-// Current returns the newest run that is still in effect, or nil. It supersedes all before it.
-func (runs Runs) Current() *Run {
-	for _, run := range slices.Backward(runs) {
-		if run.State != Aborted && run.State != Undone {
-			return run
-		}
-	}
-	return nil
-}
-
-// Unfinished returns the run that must be resumed or undone before any other begins, or nil.
-func (runs Runs) Unfinished() *Run {
-	if run := runs.Current(); run != nil && run.State != Finished {
-		return run
 	}
 	return nil
 }

@@ -44,7 +44,7 @@ const (
 	Undone  State = "undone"
 )
 
-// Run is one recovery.
+// Run is one recovery, or one change of a member.
 type Run struct {
 	Version int    `json:"version"`
 	ID      string `json:"id"`
@@ -101,49 +101,11 @@ type Ancestor struct {
 	Last      snapshot.Position `json:"last"`
 }
 
-// LossKind is a way of discarding data knowingly.
-type LossKind string
-
-// The kinds of loss.
-const (
-	OtherHistory LossKind = "other-history"
-	PoorerLog    LossKind = "poorer-log"
-	Damage       LossKind = "damage"
-	Diverged     LossKind = "diverged"
-	OldHistory   LossKind = "old-history"
-	WrittenSince LossKind = "written-since"
-	SinceBackup  LossKind = "since-backup"
-)
-
-// Loss is data that will no longer be served. It stays on disk, set aside.
-type Loss struct {
-	Kind   LossKind `json:"kind"`
-	Member string   `json:"member,omitempty"`
-	Text   string   `json:"text"`
-}
-
 // Guard is the quorum guard's Deployment as it was before it was scaled down.
 type Guard struct {
 	Namespace string `json:"namespace"`
 	Replicas  int    `json:"replicas"`
 	Restored  bool   `json:"restored"`
-}
-
-// Result is how a check ended.
-type Result string
-
-// The results of a check.
-const (
-	Passed      Result = "passed"
-	CheckFailed Result = "failed"
-	Skipped     Result = "skipped"
-)
-
-// Check is one proof of success.
-type Check struct {
-	Name   string `json:"name"`
-	Result Result `json:"result"`
-	Detail string `json:"detail"`
 }
 
 // Host returns the host of that name, or nil.
@@ -174,16 +136,6 @@ func (r *Run) Survivor() string {
 	return ""
 }
 
-// Unapproved returns the first of these losses that the run's plan did not show, or nil.
-func (r *Run) Unapproved(losses []Loss) *Loss {
-	for _, loss := range losses {
-		if !slices.ContainsFunc(r.Losses, func(approved Loss) bool { return approved.Kind == loss.Kind && approved.Member == loss.Member }) {
-			return &loss
-		}
-	}
-	return nil
-}
-
 // Short reports whether the run ends without a member that was wanted, or with one unfenced.
 func (r *Run) Short() bool {
 	return slices.ContainsFunc(r.Hosts, func(h Host) bool { return h.Missing() && h.LeftOut != ByRequest })
@@ -198,16 +150,28 @@ func (r *Run) Warn(warnings ...string) {
 	}
 }
 
-// Record replaces the result of a check.
-func (r *Run) Record(check Check) {
-	r.Checks = append(slices.DeleteFunc(r.Checks, func(c Check) bool { return c.Name == check.Name }), check)
-}
-
 // Awaited lists the hosts that a cluster of this size still lacks because the run left them out.
 // Cleaning the run, or growing the cluster by other means, ends the wait.
 func (r *Run) Awaited(size int) (hosts []Host) {
-	if r == nil || r.Cleaned || size >= len(r.Names(func(h Host) bool { return h.Role != Retired && !h.Added })) {
+	if r.Cleaned || size >= len(r.Names(func(h Host) bool { return h.Role != Retired && !h.Added })) {
 		return nil
 	}
 	return slices.DeleteFunc(slices.Clone(r.Hosts), func(h Host) bool { return !h.Missing() })
+}
+
+// Clone returns a copy that shares nothing that a run changes.
+func (r *Run) Clone() *Run {
+	clone := *r
+	clone.Hosts = slices.Clone(r.Hosts)
+	clone.Steps = slices.Clone(r.Steps)
+	clone.UndoSteps = slices.Clone(r.UndoSteps)
+	clone.Checks = slices.Clone(r.Checks)
+	clone.Warnings = slices.Clone(r.Warnings)
+	if r.Guard != nil {
+		clone.Guard = new(*r.Guard)
+	}
+	if r.OpenShift != nil {
+		clone.OpenShift = new(*r.OpenShift)
+	}
+	return &clone
 }

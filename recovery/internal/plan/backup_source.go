@@ -21,10 +21,10 @@ type Reading struct {
 // ChooseReading picks a healthy follower, else the leader, else the best sound disk.
 // Where the data may not be the real cluster's it refuses, unless name says which member to read.
 func ChooseReading(c *facts.Cluster, name string) (Reading, error) {
-	d := Diagnose(c, name)
-	if len(c.Reached()) == 0 {
-		return Reading{}, fmt.Errorf("no host could be read: %s", c.Members[0].AccessError)
+	if err := c.RequireAHost(); err != nil {
+		return Reading{}, fmt.Errorf("no host could be read: %w", err)
 	}
+	d := Diagnose(c, name)
 	if name != "" {
 		return d.namedReading(name)
 	}
@@ -74,7 +74,7 @@ func (d *Diagnosis) suspicion() string {
 }
 
 func (d *Diagnosis) doubtsAbout(m *facts.Member) (doubts []string) {
-	if !slices.Contains([]State{StateHealthy, StateStopped, StateNoQuorum, StateFenced}, d.State(m)) {
+	if !slices.Contains(soundStates, d.State(m)) {
 		doubts = append(doubts, fmt.Sprintf("%s is %s.", m.Name, d.phrase(m)))
 	}
 	if m.Server.Quorate {

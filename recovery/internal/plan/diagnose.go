@@ -71,23 +71,30 @@ func (d *Diagnosis) findAwaited() []*facts.Member {
 	})
 }
 
+// takesPart reports whether a member is among a run's hosts that match.
+func (d *Diagnosis) takesPart(m *facts.Member, run *journal.Run, match func(journal.Host) bool) bool {
+	return slices.ContainsFunc(run.Hosts, func(h journal.Host) bool { return match(h) && d.Cluster.Of(h) == m })
+}
+
+func anyPart(journal.Host) bool { return true }
+
+func inRole(role journal.Role) func(journal.Host) bool {
+	return func(h journal.Host) bool { return h.Role == role }
+}
+
 // changedSince reports whether any change of one member that came after a recovery matches.
 func (d *Diagnosis) changedSince(run *journal.Run, match func(*journal.Run) bool) bool {
 	return slices.ContainsFunc(d.Cluster.Changes, func(change *journal.Run) bool { return change.Number > run.Number && match(change) })
 }
 
 func (d *Diagnosis) removedSince(run *journal.Run, m *facts.Member) bool {
-	return d.changedSince(run, func(change *journal.Run) bool {
-		return slices.ContainsFunc(change.Hosts, func(host journal.Host) bool { return host.Role == journal.Retired && d.Cluster.Of(host) == m })
-	})
+	return d.changedSince(run, func(change *journal.Run) bool { return d.takesPart(m, change, inRole(journal.Retired)) })
 }
 
 // askedBack reports whether the operator names a host that is still fenced since --single-node left it out, however many runs ago.
 func (d *Diagnosis) askedBack(m *facts.Member) bool {
 	return m.Named && m.Host.Fenced && slices.ContainsFunc(d.Cluster.Runs, func(run *journal.Run) bool {
-		return run.State == journal.Finished && slices.ContainsFunc(run.Hosts, func(host journal.Host) bool {
-			return host.LeftOut == journal.ByRequest && d.Cluster.Of(host) == m
-		})
+		return run.State == journal.Finished && d.takesPart(m, run, func(h journal.Host) bool { return h.LeftOut == journal.ByRequest })
 	})
 }
 

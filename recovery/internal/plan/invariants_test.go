@@ -96,6 +96,20 @@ func opensOneJoin(t *rapid.T, steps []journal.Step) {
 	}
 }
 
+func provesFirst(t *rapid.T, steps []journal.Step) {
+	var proofs int
+	for _, step := range steps {
+		switch step.Action {
+		case journal.Prove:
+			proofs++
+		case journal.Promote, journal.ControlPlane, journal.Verify:
+			if proofs != 1 {
+				t.Fatalf("%s comes after %d proofs", step.ID(), proofs)
+			}
+		}
+	}
+}
+
 func dropsOnlyTheDead(t *rapid.T, p *Plan, request Request) {
 	for _, m := range p.Cluster.Members {
 		host := p.Run.Host(m.Name)

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -51,7 +50,7 @@ func (p *changing) checkJoiner() {
 	case len(h.Roster()) > 1 && m.Alive() && !p.ended(h):
 		p.refuse("%s is a running member of another cluster, %x. If it is the right host, stop etcd there first.", m.Name, m.Disk().ClusterID)
 	default:
-		p.Run.Losses = append(p.Run.Losses, journal.Loss{Kind: journal.OtherHistory, Member: m.Name, Text: fmt.Sprintf("The other history on %s, at revision %d, is given up.", m.Name, m.Disk().Revision)})
+		p.Run.Losses = append(p.Run.Losses, otherHistoryLoss(m))
 	}
 }
 

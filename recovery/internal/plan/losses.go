@@ -31,7 +31,7 @@ func (d *Diagnosis) lossesFrom(survivor *facts.Member) (losses []journal.Loss) {
 		case history == nil || !disk.HasData:
 		case history != d.Main:
 			if history.ReplacedBy == nil {
-				add(journal.OtherHistory, m, "The other history on %s, at revision %d, is given up.", m.Name, disk.Revision)
+				losses = append(losses, otherHistoryLoss(m))
 			}
 		case lacks(kept, disk):
 			add(journal.PoorerLog, m, "%s has entries that %s lacks: its log reaches entry %d of term %d, against %d of term %d.",
@@ -41,6 +41,10 @@ func (d *Diagnosis) lossesFrom(survivor *facts.Member) (losses []journal.Loss) {
 		}
 	}
 	return losses
+}
+
+func otherHistoryLoss(m *facts.Member) journal.Loss {
+	return journal.Loss{Kind: journal.OtherHistory, Member: m.Name, Text: fmt.Sprintf("The other history on %s, at revision %d, is given up.", m.Name, m.Disk().Revision)}
 }
 
 // lacks reports whether kept is without entries that the other disk holds, or knows to be committed.

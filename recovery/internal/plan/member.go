@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"errors"
 	"slices"
 	"strings"
 
@@ -33,8 +32,8 @@ type Change struct {
 
 // Anchor returns the serving member whose cluster a change is made to, or says why there is none.
 func Anchor(c *facts.Cluster) (*facts.Member, error) {
-	if len(c.Reached()) == 0 {
-		return nil, errors.New(c.Members[0].AccessError)
+	if err := c.RequireAHost(); err != nil {
+		return nil, err
 	}
 	if run := c.Runs.Unfinished(); run != nil {
 		return nil, fault.Refusal("run %s is unfinished; finish it with \"requorum recover\", or go back with \"requorum undo\"", run.ID)

@@ -23,7 +23,7 @@ func (p *changing) resumeChange() bool {
 		}
 		p.Run, p.Resumed = run.Clone(), true
 		// Other members may have come and gone since.
-		p.Run.Hosts = slices.DeleteFunc(p.Run.Hosts, func(h journal.Host) bool { return h.Role == journal.Untouched })
+		p.Run.Hosts = slices.DeleteFunc(p.Run.Hosts, inRole(journal.Untouched))
 		p.addServingVoters()
 		return true
 	}
@@ -40,7 +40,7 @@ func (p *changing) sameLeaver(run *journal.Run) bool {
 	case p.Leaver == p.Joiner:
 		return run.Remedy == journal.MemberReplace
 	}
-	return p.Leaver == nil || len(run.Names(func(h journal.Host) bool { return h.Role == journal.Retired && isLeaver(h) })) > 0
+	return p.Leaver == nil || p.takesPart(p.Leaver, run, inRole(journal.Retired))
 }
 
 // interruptedJoin finds a change that was killed after its joiner got a vote, and so left that host's control plane stopped.

@@ -11,7 +11,7 @@ import (
 func (p *changing) addServingVoters() {
 	for _, voter := range p.Health.Voters {
 		m := p.Cluster.For(voter.Member)
-		if m != nil && voter.Fault == nil && m.Server.Quorate && !slices.ContainsFunc(p.Run.Hosts, func(h journal.Host) bool { return p.Cluster.Of(h) == m }) {
+		if m != nil && voter.Fault == nil && m.Server.Quorate && !p.takesPart(m, p.Run, anyPart) {
 			p.Run.Hosts = append(p.Run.Hosts, p.host(m, journal.Untouched))
 		}
 	}

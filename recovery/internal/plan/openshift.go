@@ -1,13 +1,10 @@
 package plan
 
-import (
-	"github.com/requorum/requorum/recovery/internal/facts"
-	"github.com/requorum/requorum/recovery/internal/journal"
-)
+import "github.com/requorum/requorum/recovery/internal/journal"
 
 // noteOpenShift marks a new run on OpenShift, which inherits an override that an earlier run has left set.
 func (p *Plan) noteOpenShift(run *journal.Run) {
-	if p.Cluster.Find(func(m *facts.Member) bool { return m.Etcd() != nil && m.Etcd().OpenShift }) == nil {
+	if !p.Cluster.IsOpenShift() {
 		return
 	}
 	run.OpenShift = &journal.OpenShift{}

@@ -111,7 +111,7 @@ func (p *Plan) settleSplit() {
 
 // majorityIntact reports whether a majority still has sound data, and the best reachable log is among it.
 func (p *Plan) majorityIntact() bool {
-	intact := p.votersIn(StateHealthy, StateNoQuorum, StateStopped, StateFenced)
+	intact := p.votersIn(soundStates...)
 	return len(intact) >= p.Main.Quorum() && p.Main.ReplacedBy == nil && slices.ContainsFunc(intact, func(m *facts.Member) bool {
 		return !m.Disk().Last.Before(p.Main.Best().Disk().Last)
 	})

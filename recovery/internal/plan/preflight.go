@@ -22,7 +22,7 @@ const (
 
 // preflight finds everything that would stop the run half-way. source holds the data that the members will end up with.
 func (p *Plan) preflight(source *facts.Member) {
-	members := p.hostsWhere(func(h journal.Host) bool { return h.Member() })
+	members := p.hostsWhere(journal.Host.Member)
 	changed := p.hostsWhere(func(h journal.Host) bool { return h.Member() && h.Touched() })
 	for _, m := range p.hostsWhere(journal.Host.Touched) {
 		p.checkHost(m)
@@ -60,9 +60,7 @@ func (p *Plan) databaseRoom(source, m *facts.Member) int64 {
 
 // hostsWhere lists the configured members among the run's hosts that match.
 func (p *Plan) hostsWhere(match func(journal.Host) bool) []*facts.Member {
-	return facts.Where(p.Members, func(m *facts.Member) bool {
-		return m.Etcd() != nil && slices.ContainsFunc(p.Run.Hosts, func(h journal.Host) bool { return match(h) && p.Cluster.Of(h) == m })
-	})
+	return facts.Where(p.Members, func(m *facts.Member) bool { return m.Etcd() != nil && p.takesPart(m, p.Run, match) })
 }
 
 func (p *Plan) checkHost(m *facts.Member) {

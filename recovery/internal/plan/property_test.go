@@ -190,6 +190,7 @@ func safePlan(t *rapid.T, c *facts.Cluster, request Request) *Plan {
 	}
 	if p.Run.Remedy == journal.Rebuild {
 		restoresTheBest(t, p, request)
+		provesFirst(t, p.Run.Steps)
 	} else {
 		keepsItsQuorum(t, p)
 	}

@@ -1,8 +1,6 @@
 package plan
 
 import (
-	"slices"
-
 	"github.com/requorum/requorum/recovery/internal/facts"
 	"github.com/requorum/requorum/recovery/internal/journal"
 )
@@ -25,7 +23,7 @@ func (p *Plan) mayProvideSurvivor(m *facts.Member) bool {
 }
 
 func (p *Plan) provided(m *facts.Member) bool {
-	return slices.ContainsFunc(p.Run.Hosts, func(h journal.Host) bool { return h.Provided && p.Cluster.Of(h) == m })
+	return p.takesPart(m, p.Run, func(h journal.Host) bool { return h.Provided })
 }
 
 // provideText says where a host's new files come from.

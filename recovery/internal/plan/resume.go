@@ -52,7 +52,7 @@ func (p *Plan) resume(unfinished *journal.Run) {
 	}
 	p.checkSameBackup()
 	for _, m := range p.Cluster.Members {
-		if m.Wanted && len(p.Run.Names(func(h journal.Host) bool { return p.Cluster.Of(h) == m })) == 0 {
+		if m.Wanted && !p.takesPart(m, p.Run, anyPart) {
 			p.refuse("Run %s is unfinished, and does not add %s. Resume it without that, then use \"requorum member add\".", p.Run.ID, m.Name)
 		}
 	}
@@ -108,9 +108,7 @@ func (p *Plan) checkStillAway(host journal.Host, m *facts.Member) {
 
 // checkQuorumHoldsWithoutJoiners keeps an old plan from fencing a member that the quorum has come to depend on.
 func (p *Plan) checkQuorumHoldsWithoutJoiners() {
-	staying := facts.Where(p.votersIn(StateHealthy), func(m *facts.Member) bool {
-		return slices.ContainsFunc(p.Run.Hosts, func(h journal.Host) bool { return h.Role == journal.Untouched && p.Cluster.Of(h) == m })
-	})
+	staying := facts.Where(p.votersIn(StateHealthy), func(m *facts.Member) bool { return p.takesPart(m, p.Run, inRole(journal.Untouched)) })
 	if p.Main != nil && len(staying) < p.Main.Quorum() {
 		p.refuse("The members that run %s relies on are no longer a quorum. Call it off with \"requorum undo\", then recover again.", p.Run.ID)
 	}

@@ -28,6 +28,9 @@ const (
 	StateRefused      State = "login-refused"
 )
 
+// soundStates are those of a member whose data could serve as it is.
+var soundStates = []State{StateHealthy, StateNoQuorum, StateStopped, StateFenced}
+
 // State judges a member against the main history.
 func (d *Diagnosis) State(m *facts.Member) State {
 	entry, listed := d.entry(m)

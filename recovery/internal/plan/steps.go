@@ -32,6 +32,10 @@ func (s *steps) forHosts(action journal.Action, match func(journal.Host) bool, f
 	}
 }
 
+func (s *steps) has(action journal.Action) bool {
+	return slices.ContainsFunc(s.list, func(step journal.Step) bool { return step.Action == action })
+}
+
 func (s *steps) fence(match func(journal.Host) bool) {
 	what := "etcd"
 	if len(s.run.Names(func(h journal.Host) bool { return match(h) && h.ControlPlane })) > 0 {
@@ -52,12 +56,21 @@ func (s *steps) setAside() {
 	}, "set the old data aside, whole, on %s")
 }
 
+// prove gives a rebuild its one proof, unless it has it already.
+func (s *steps) prove() {
+	if s.run.Remedy == journal.Rebuild && !s.has(journal.Prove) {
+		s.add(journal.Prove, "compare the keys that it serves with the source")
+	}
+}
+
+func joining(h journal.Host) bool { return h.Role == journal.Joiner && !h.Missing() }
+
 // joins starts the joiners' control planes last. An API server that fills its caches loads etcd,
 // and would prolong the time at two voters, when the loss of either costs quorum.
 func (s *steps) joins() {
 	var joined []journal.Host
 	for _, host := range s.run.Hosts {
-		if host.Role != journal.Joiner || host.Missing() {
+		if !joining(host) {
 			continue
 		}
 		s.forMember(journal.Admit, host.Name, "take the scaling gate and add %s as a learner")
@@ -69,10 +82,10 @@ func (s *steps) joins() {
 			promote = "promote %s and compare hashes"
 		}
 		s.forMember(journal.StartMember, host.Name, start)
+		s.prove() // nobody gets a vote before it
 		s.forMember(journal.Promote, host.Name, promote)
 		// The first brings Kubernetes back. OpenShift's operator paces the joins, which can take minutes.
-		first := !slices.ContainsFunc(s.list, func(step journal.Step) bool { return step.Action == journal.ControlPlane })
-		if first || s.run.OpenShift != nil {
+		if !s.has(journal.ControlPlane) || s.run.OpenShift != nil {
 			s.controlPlane(host)
 		} else {
 			joined = append(joined, host)
@@ -82,19 +95,6 @@ func (s *steps) joins() {
 		s.controlPlane(host)
 	}
 	s.afterOperator()
-}
-
-// overlapProof lets the first joiner catch up while the survivor's keys are read, where no control plane waits for the proof.
-// Nobody gets a vote before it.
-func (s *steps) overlapProof() {
-	index := func(action journal.Action) int {
-		return slices.IndexFunc(s.list, func(step journal.Step) bool { return step.Action == action })
-	}
-	prove, promote := index(journal.Prove), index(journal.Promote)
-	if promote >= 0 && s.run.KubernetesUID == "" && !s.run.Host(s.run.Survivor()).ControlPlane {
-		step := s.list[prove]
-		s.list = slices.Delete(slices.Insert(s.list, promote, step), prove, prove+1)
-	}
 }
 
 // endpoints is for a recovery that gives the cluster a member at a new address.
@@ -138,14 +138,16 @@ func (p *Plan) rebuildSteps() []journal.Step {
 	s.setAside()
 	s.add(journal.Install, "move the restored data into place on "+survivor)
 	s.forMember(journal.StartMember, survivor, "configure and start %s")
-	s.add(journal.Prove, "compare the keys that it serves with the source")
+	// Where no control plane waits for the proof, joins places it, so that the first joiner catches up while the keys are read.
+	if run.KubernetesUID != "" || !slices.ContainsFunc(run.Hosts, joining) {
+		s.prove()
+	}
 	s.controlPlane(*run.Host(survivor))
 	s.beforeOperator()
 	if run.KubernetesUID != "" {
 		s.add(journal.GuardDown, "scale "+guard.Name+" to one, if it exists")
 	}
 	s.joins()
-	s.overlapProof()
 	s.endpoints()
 	s.guardUp()
 	if run.Backup == nil {
@@ -158,7 +160,7 @@ func (p *Plan) rebuildSteps() []journal.Step {
 func (p *Plan) mendSteps() []journal.Step {
 	run := p.Run
 	s := steps{run: run, cluster: p.Cluster}
-	restarted := func(h journal.Host) bool { return h.Role == journal.Restarted }
+	restarted := inRole(journal.Restarted)
 	s.provide()
 	s.fence(journal.Host.Touched)
 	s.forHosts(journal.Restart, restarted, "start %s on their own data, and wait for quorum")

@@ -34,7 +34,7 @@ func (d *Diagnosis) judge() (Verdict, string) {
 	healthy, all := len(d.votersIn(StateHealthy)), len(voters(d.Main.Roster()))
 	if healthy < d.Main.Quorum() {
 		return QuorumLost, fmt.Sprintf("A quorum is %d of the %d voters. With sound data: %d. Of those, running: %d.", d.Main.Quorum(), all,
-			len(d.votersIn(StateHealthy, StateNoQuorum, StateStopped, StateFenced)), len(d.votersIn(StateHealthy, StateNoQuorum)))
+			len(d.votersIn(soundStates...)), len(d.votersIn(StateHealthy, StateNoQuorum)))
 	}
 	if reasons := d.shortcomings(); len(reasons) > 0 {
 		return Degraded, fmt.Sprintf("The cluster serves with %d of %d voters, but %s.", healthy, all, strings.Join(reasons, ", and "))

@@ -63,8 +63,8 @@ func Read(ctx context.Context, session *survey.Session, members []*facts.Member,
 // Select returns, by name, the hosts with these names or, given none, all that pass for members.
 // With a membership, that is all its hosts. Without, it is all that run etcd or should.
 func Select(c *facts.Cluster, membership []snapshot.Member, names []string) ([]*facts.Member, error) {
-	if len(c.Reached()) == 0 {
-		return nil, errors.New(c.Members[0].AccessError)
+	if err := c.RequireAHost(); err != nil {
+		return nil, err
 	}
 	all := facts.Where(c.Members, func(m *facts.Member) bool {
 		return membership == nil && len(m.PeerURLs) > 0 || slices.ContainsFunc(membership, m.Is)

@@ -1,0 +1,34 @@
+package journal
+
+import "slices"
+
+// LossKind is a way of discarding data knowingly.
+type LossKind string
+
+// The kinds of loss.
+const (
+	OtherHistory LossKind = "other-history"
+	PoorerLog    LossKind = "poorer-log"
+	Damage       LossKind = "damage"
+	Diverged     LossKind = "diverged"
+	OldHistory   LossKind = "old-history"
+	WrittenSince LossKind = "written-since"
+	SinceBackup  LossKind = "since-backup"
+)
+
+// Loss is data that will no longer be served. It stays on disk, set aside.
+type Loss struct {
+	Kind   LossKind `json:"kind"`
+	Member string   `json:"member,omitempty"`
+	Text   string   `json:"text"`
+}
+
+// Unapproved returns the first of these losses that the run's plan did not show, or nil.
+func (r *Run) Unapproved(losses []Loss) *Loss {
+	for _, loss := range losses {
+		if !slices.ContainsFunc(r.Losses, func(approved Loss) bool { return approved.Kind == loss.Kind && approved.Member == loss.Member }) {
+			return &loss
+		}
+	}
+	return nil
+}

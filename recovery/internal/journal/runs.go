@@ -1,0 +1,51 @@
+package journal
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+)
+
+// Runs is a cluster's runs, oldest first.
+type Runs []*Run
+
+// Merge keeps the newest copy of each run.
+func Merge(copies []*Run) Runs {
+	newest := map[string]*Run{}
+	for _, run := range copies {
+		if known := newest[run.ID]; known == nil || known.Sequence < run.Sequence {
+			newest[run.ID] = run
+		}
+	}
+	return slices.SortedFunc(maps.Values(newest), func(a, b *Run) int {
+		return cmp.Or(cmp.Compare(a.Number, b.Number), a.Started.Compare(b.Started), cmp.Compare(a.ID, b.ID))
+	})
+}
+
+// Last returns the newest run that was not aborted, or nil.
+func (runs Runs) Last() *Run {
+	for _, run := range slices.Backward(runs) {
+		if run.State != Aborted {
+			return run
+		}
+	}
+	return nil
+}
+
+// Current returns the newest run that is still in effect, or nil. It supersedes all before it.
+func (runs Runs) Current() *Run {
+	for _, run := range slices.Backward(runs) {
+		if run.State != Aborted && run.State != Undone {
+			return run
+		}
+	}
+	return nil
+}
+
+// Unfinished returns the run that must be resumed or undone before any other begins, or nil.
+func (runs Runs) Unfinished() *Run {
+	if run := runs.Current(); run != nil && run.State != Finished {
+		return run
+	}
+	return nil
+}
