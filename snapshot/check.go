@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 
 	"go.etcd.io/etcd/api/v3/authpb"
 	"go.etcd.io/etcd/server/v3/lease/leasepb"
@@ -28,6 +27,7 @@ var errChanged = errors.New("changed while it was read; stop its etcd first")
 func (db *database) check(ctx context.Context, live *liveKeys, beside func(context.Context) error) error {
 	group, whileSound := errgroup.WithContext(ctx)
 	group.Go(func() error {
+		defer db.checked.Store(true)
 		return db.tx.Check(ctx, func(bucket string, k, v []byte) error { return checkPair(live, bucket, k, v) })
 	})
 	besideErr := beside(whileSound)
@@ -62,10 +62,10 @@ func checkPair(live *liveKeys, bucket string, k, v []byte) error {
 func (r *replay) checksHash() bool { return r.files.db.hash != nil && !r.src.SkipHashCheck }
 
 // checkHash reads a snapshot file once, and gives its database to dst.
-func (r *replay) checkHash(ctx context.Context, dst io.Writer) error {
+func (r *replay) checkHash(ctx context.Context, dst io.Writer, step func(n int64)) error {
 	db, verifier := r.files.db, snapfile.NewVerifier()
 	const rest = 1 << 62
-	if err := flow.Copy(ctx, dst, io.NewSectionReader(db.file, 0, db.tx.Size()), verifier, r.advance); err != nil {
+	if err := flow.Copy(ctx, dst, io.NewSectionReader(db.file, 0, db.tx.Size()), verifier, step); err != nil {
 		return err
 	}
 	if _, err := io.Copy(verifier, io.NewSectionReader(db.file, db.tx.Size(), rest)); err != nil {
@@ -73,33 +73,4 @@ func (r *replay) checkHash(ctx context.Context, dst io.Writer) error {
 	}
 	_, err := verifier.Finish()
 	return err
-}
-
-// copyDatabase also checks the original. The copy is on its way to the disk,
-// but is not synced.
-func (r *replay) copyDatabase(ctx context.Context, path string) (err error) {
-	db := r.files.db
-	dst, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, dst.Close()) }()
-	if db.file == nil {
-		return nil
-	}
-	err = db.check(ctx, r.live, func(ctx context.Context) (err error) {
-		if r.checksHash() {
-			err = r.checkHash(ctx, flow.NewFile(dst))
-		} else {
-			err = flow.NewFile(dst).Clone(ctx, db.file, db.tx.Size(), r.advance)
-		}
-		if err != nil {
-			return fmt.Errorf("copy %s: %w", db.path, err)
-		}
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	return db.tx.Seal(dst)
 }

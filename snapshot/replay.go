@@ -68,11 +68,8 @@ func (r *replay) advance(n int64) {
 	}
 }
 
-// into creates the copy at path, replays onto it, and lets finish change it.
-func (r *replay) into(ctx context.Context, path string, finish func(*engine.DB) error) error {
-	if err := r.copyDatabase(ctx, path); err != nil {
-		return err
-	}
+// onto replays onto the copy at path, and lets finish change it.
+func (r *replay) onto(ctx context.Context, path string, finish func(*engine.DB) error) error {
 	return engine.Edit(path, func(db *engine.DB) error {
 		if err := r.applyTail(ctx, db); err != nil {
 			return err

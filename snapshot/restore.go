@@ -115,7 +115,7 @@ func (r *replay) restore(ctx context.Context, dst newborn) (Restored, error) {
 	log.Close()
 	restored := Restored{ClusterID: log.ClusterID, MemberID: log.MemberID}
 
-	err = r.into(ctx, filepath.Join(built.snapDir(), "db"), func(db *engine.DB) error {
+	err = r.into(ctx, filepath.Join(built.snapDir(), "db"), toServe, func(db *engine.DB) error {
 		restored.Revision = max(dst.RevisionFloor, r.Revision) + dst.Bump
 		return r.rebirth(ctx, db, cmp.Or(dst.QuotaBytes, storage.DefaultQuotaBytes), engine.Patch{
 			Identity: identity, Replayed: r.Revision, Revision: restored.Revision, KeepHistory: dst.keepHistory,

@@ -41,7 +41,7 @@ func (r *replay) save(ctx context.Context, file string) error {
 	defer discard(work)
 	path := filepath.Join(work, "db")
 	r.total += r.dbBytes()
-	err = r.into(ctx, path, func(db *engine.DB) error {
+	err = r.into(ctx, path, toKeep, func(db *engine.DB) error {
 		db.SetApplied(r.Last.Index, r.Last.Term)
 		return nil
 	})

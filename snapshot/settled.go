@@ -47,7 +47,7 @@ func (r *replay) settle(ctx context.Context, fn func(*replay, *database) error) 
 	path := filepath.Join(work, "db")
 	r.total += r.dbBytes()
 	r.live.follow = func(*record) {}
-	if err := r.into(ctx, path, func(*engine.DB) error { return nil }); err != nil {
+	if err := r.into(ctx, path, toRead, func(*engine.DB) error { return nil }); err != nil {
 		return err
 	}
 	db, err := openDatabase(ctx, path)
@@ -63,7 +63,7 @@ func (r *replay) settle(ctx context.Context, fn func(*replay, *database) error) 
 func (r *replay) read(ctx context.Context, db *database, follow func(*record)) (leases int64, err error) {
 	live := newLiveKeys()
 	live.follow = follow
-	beside := func(ctx context.Context) error { return r.checkHash(ctx, io.Discard) }
+	beside := func(ctx context.Context) error { return r.checkHash(ctx, io.Discard, r.advance) }
 	if !r.checksHash() {
 		beside = func(context.Context) error { return nil }
 		var unreported int64

@@ -2,14 +2,13 @@ package archive
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/requorum/requorum/snapshot"
 	"github.com/requorum/requorum/snapshot/internal/bad"
@@ -36,10 +35,16 @@ func Receive(ctx context.Context, stream io.Reader, path string, progress func(d
 func receive(ctx context.Context, stream io.Reader, f *os.File, progress func(done, total int64)) (summary snapshot.Summary, err error) {
 	const name = "the snapshot that etcd sent"
 	in, verifier := bufio.NewReaderSize(stream, SniffBytes), snapfile.NewVerifier()
+	flusher := flow.NewFlusher(f)
+	defer func() { err = cmp.Or(err, flusher.Finish(), f.Sync()) }()
 	head, err := in.Peek(SniffBytes)
 	if err == nil || ended(err) {
 		size, _ := boltfile.ClaimedSize(head)
-		err = flow.Copy(ctx, flow.NewFile(f), in, verifier, flow.Meter(progress, size+sha256.Size))
+		meter := flow.Meter(progress, size+sha256.Size)
+		err = flow.Copy(ctx, f, in, verifier, func(n int64) {
+			flusher.Flush()
+			meter(n)
+		})
 	}
 	if err != nil {
 		return summary, fmt.Errorf("receive the snapshot: %w", err)
@@ -52,12 +57,5 @@ func receive(ctx context.Context, stream io.Reader, f *os.File, progress func(do
 	if _, err := verifier.Finish(); err != nil {
 		return summary, snapfile.Blame(name, err)
 	}
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(f.Sync)
-	group.Go(func() (err error) {
-		summary, err = snapshot.Inspect(ctx, snapshot.Source{File: f.Name(), Label: name, SkipHashCheck: true})
-		return err
-	})
-	err = group.Wait()
-	return summary, err
+	return snapshot.Inspect(ctx, snapshot.Source{File: f.Name(), Label: name, SkipHashCheck: true})
 }

@@ -95,6 +95,18 @@ func Edit(path string, fn func(*DB) error) error {
 	return err
 }
 
+// StoreFreelist saves etcd a walk of every page at its next start. etcd stores no
+// freelist itself, but uses one that it finds; bbolt writes one as it opens the file.
+func StoreFreelist(path string) error {
+	return guard(func(*zap.Logger) error {
+		db, err := bbolt.Open(path, 0o600, &bbolt.Options{NoSync: true, NoGrowSync: true, FreelistType: bbolt.FreelistMapType})
+		if err != nil {
+			return err
+		}
+		return db.Close()
+	})
+}
+
 func (db *DB) update(fn func(backend.UnsafeReadWriter)) {
 	tx := db.backend.BatchTx()
 	tx.LockOutsideApply()

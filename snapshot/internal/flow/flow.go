@@ -71,42 +71,18 @@ func fill(ctx context.Context, buf []byte, src io.Reader) (n int, err error) {
 	return n, err
 }
 
-// File is a new file that is written in order. It sends each stretch on its way
-// to the disk at once, which leaves little for the sync at the end.
-type File struct {
-	file          *os.File
-	written, sent int64
-}
-
-// NewFile writes to the empty file f, which the caller syncs and closes.
-func NewFile(f *os.File) *File { return &File{file: f} }
-
-func (f *File) Write(p []byte) (int, error) {
-	n, err := f.file.Write(p)
-	f.wrote(int64(n))
-	return n, err
-}
-
-// Clone appends the next n bytes of src inside the kernel, which shares their
+// Clone copies the next n bytes of src inside the kernel, which shares their
 // blocks if the file system can.
-func (f *File) Clone(ctx context.Context, src *os.File, n int64, step func(n int64)) error {
+func Clone(ctx context.Context, dst, src *os.File, n int64, step func(n int64)) error {
 	for n > 0 {
-		done, err := io.CopyN(f.file, src, min(n, StretchBytes))
+		done, err := io.CopyN(dst, src, min(n, StretchBytes))
 		if err := errors.Join(err, ctx.Err()); err != nil {
 			return err
 		}
-		f.wrote(done)
 		step(done)
 		n -= done
 	}
 	return nil
-}
-
-func (f *File) wrote(n int64) {
-	if f.written += n; f.written-f.sent >= StretchBytes {
-		startWriteBack(f.file, f.sent, f.written-f.sent)
-		f.sent = f.written
-	}
 }
 
 // Meter turns the steps of Copy into calls of progress, which may be nil. A
