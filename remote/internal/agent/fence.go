@@ -79,7 +79,11 @@ func databaseLocked(dirs snapshot.Dirs) bool {
 }
 
 func (a *Agent) startEtcd(ctx context.Context, rec *record) error {
-	return a.each(ctx, rec.Config, []service.Program{rec.Programs[0].Program}, service.Platform.Start)
+	etcd := rec.Programs[0].Program
+	etcd.SameUnit = !slices.ContainsFunc(rec.Files, func(f savedFile) bool {
+		return filepath.Ext(f.Path) == ".service" || filepath.Ext(filepath.Dir(f.Path)) == ".d"
+	})
+	return a.each(ctx, rec.Config, []service.Program{etcd}, service.Platform.Start)
 }
 
 // startControlPlane also lifts an earlier run's fence. A program that was simply stopped before stays so.

@@ -20,6 +20,8 @@ type Program struct {
 	Ports []int `json:"ports,omitempty"`
 	// Prelude is a program that a container's script waits for before it starts this one.
 	Prelude string `json:"prelude,omitempty"`
+	// SameUnit says that the caller has written no unit file and no drop-in since the fence.
+	SameUnit bool `json:"-"`
 }
 
 // Platform is one way of running programs. Every method is safe to repeat.

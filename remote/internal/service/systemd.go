@@ -2,6 +2,7 @@ package service
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -111,22 +112,44 @@ func (s Systemd) Fence(ctx context.Context, programs []Program) error {
 
 // Lift implements Platform.
 func (Systemd) Lift(ctx context.Context, programs []Program) error {
-	for _, unit := range unitsOf(programs) {
+	if err := unbar(ctx, unitsOf(programs)); err != nil {
+		return err
+	}
+	return systemctl(ctx, "daemon-reload")
+}
+
+func unbar(ctx context.Context, units []string) error {
+	for _, unit := range units {
 		if err := durable.Remove(fenceDropIn(unit)); err != nil {
 			return err
 		}
 		_ = os.Remove(filepath.Dir(fenceDropIn(unit))) // only goes when empty
 	}
-	forgetFailures(ctx, unitsOf(programs)...)
-	return systemctl(ctx, "daemon-reload")
+	forgetFailures(ctx, units...)
+	return nil
 }
 
 // Start implements Platform.
-func (s Systemd) Start(ctx context.Context, programs []Program) error {
-	if err := s.Lift(ctx, programs); err != nil {
+func (Systemd) Start(ctx context.Context, programs []Program) error {
+	units := unitsOf(programs)
+	// The fence tests for its own file, so only a unit that has been rewritten must wait for the reload.
+	early := !slices.ContainsFunc(programs, func(p Program) bool { return !p.SameUnit }) && loadedAsWritten(ctx, units)
+	if err := unbar(ctx, units); err != nil {
 		return err
 	}
-	return systemctl(ctx, "start --no-block", unitsOf(programs)...)
+	if early {
+		return errors.Join(systemctl(ctx, "start --no-block", units...), systemctl(ctx, "daemon-reload"))
+	}
+	if err := systemctl(ctx, "daemon-reload"); err != nil {
+		return err
+	}
+	return systemctl(ctx, "start --no-block", units...)
+}
+
+// loadedAsWritten notices other people's edits. systemd goes by the files' times, which a wrong clock can deceive.
+func loadedAsWritten(ctx context.Context, units []string) bool {
+	answer, err := command(ctx, "systemctl", append([]string{"show", "--property=NeedDaemonReload", "--"}, units...)...)
+	return err == nil && strings.Count(answer, "NeedDaemonReload=no") == len(units)
 }
 
 // Logs implements Platform.
