@@ -27,7 +27,11 @@ var hostName = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.+-]*$`)
 
 // ParseDestination reads [user@]host[:port], with or without ssh:// before it.
 func ParseDestination(s string) (Destination, error) {
-	d, err := parseDestination(strings.TrimPrefix(s, "ssh://"))
+	plain := strings.TrimPrefix(s, "ssh://")
+	if at := strings.LastIndexByte(plain, '@'); at >= 0 && strings.Contains(plain[:at], ":") {
+		return Destination{}, fault.BadOption("the SSH destination for %.300q seems to hold a password. Write [user@]host[:port]", plain[at+1:])
+	}
+	d, err := parseDestination(plain)
 	if err != nil {
 		return Destination{}, fault.BadOption("%.300q is not an SSH destination: %w. Write [user@]host[:port], or [address]:port for IPv6", s, err)
 	}

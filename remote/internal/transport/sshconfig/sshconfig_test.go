@@ -152,8 +152,8 @@ func TestParseDestination(t *testing.T) {
 		"", "@a", "a@", "a:", "a:0", "a:65536", "a:b:c", "[::1", "[::1]2", "-oX", "a b", "a\n", "..", "a/b", "https://a",
 		"$(id)", "a;id", "`id`", "fe80::1%$(id)", "u:secret@a", strings.Repeat("a", 256),
 	} {
-		if _, err := ParseDestination(s); !errors.Is(err, fault.ErrBadOption) {
-			t.Errorf("%q: got %v, want a bad option", s, err)
+		if _, err := ParseDestination(s); !errors.Is(err, fault.ErrBadOption) || strings.Contains(err.Error(), "secret") {
+			t.Errorf("%q: got %v, want a bad option that repeats no password", s, err)
 		}
 	}
 }
