@@ -75,17 +75,24 @@ func (a *Agent) saveOriginal(rec *record, path string) (savedFile, error) {
 	if i := slices.IndexFunc(rec.Files, func(f savedFile) bool { return f.Path == path }); i >= 0 {
 		return rec.Files[i], nil
 	}
-	original := savedFile{Path: path, Attributes: durable.Own(0o644)}
-	content, err := os.ReadFile(a.locate(path))
-	if err == nil {
-		original.Existed, original.Content = true, content
-		original.Attributes, err = durable.AttributesOf(a.locate(path))
-	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	original, err := a.readOriginal(path)
+	if err != nil {
 		return original, err
 	}
 	rec.Files = append(rec.Files, original)
 	return original, a.save(rec)
+}
+
+// readOriginal takes a file that does not exist for one that is yet to be made.
+func (a *Agent) readOriginal(path string) (savedFile, error) {
+	content, err := os.ReadFile(a.locate(path))
+	if errors.Is(err, fs.ErrNotExist) {
+		return savedFile{Path: path, Attributes: durable.Own(0o644)}, nil
+	} else if err != nil {
+		return savedFile{}, err
+	}
+	attributes, err := durable.AttributesOf(a.locate(path))
+	return savedFile{Path: path, Existed: true, Content: content, Attributes: attributes}, err
 }
 
 // locate finds the bytes that path stands for: it may be parked, or a link that must stay one.

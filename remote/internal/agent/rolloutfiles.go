@@ -125,18 +125,17 @@ func (s *subject) note(pending *pendingEdit, file manifests.File) (durable.Attri
 }
 
 func (s *subject) keepOriginal(path string) (editedFile, error) {
-	original := editedFile{savedFile: savedFile{Path: path, Attributes: durable.Own(0o644)}}
-	content, err := os.ReadFile(s.agent.locate(path))
-	if err == nil {
-		original.Existed, original.Content, original.Written = true, content, [][]byte{content}
-		original.Attributes, err = durable.AttributesOf(s.agent.locate(path))
+	saved, err := s.agent.readOriginal(path)
+	original := editedFile{savedFile: saved}
+	if saved.Existed {
+		original.Written = [][]byte{saved.Content}
 	}
-	if kept := filepath.Join(s.editsDir(), s.Run, path); err == nil && !durable.Exists(kept) {
+	if kept := filepath.Join(s.editsDir(), s.Run, path); err == nil && saved.Existed && !durable.Exists(kept) {
 		if err = durable.MkdirAll(filepath.Dir(kept), 0o700); err == nil {
-			err = durable.WriteFile(kept, content, durable.Own(0o600))
+			err = durable.WriteFile(kept, saved.Content, durable.Own(0o600))
 		}
 	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err != nil {
 		return original, err
 	}
 	if s.api != nil || !s.config.Etcd.ForceNewCluster {
