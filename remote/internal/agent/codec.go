@@ -16,6 +16,9 @@ func newSnugCodec() snugCodec { return snugCodec{encoding.GetCodecV2(proto.Name)
 
 // Unmarshal implements encoding.CodecV2.
 func (c snugCodec) Unmarshal(data mem.BufferSlice, message any) error {
+	if page, ok := message.(*page); ok {
+		return page.decode(data)
+	}
 	whole := data.MaterializeToBuffer(snugBuffers)
 	defer whole.Free()
 	return c.CodecV2.Unmarshal(mem.BufferSlice{whole}, message)

@@ -3,21 +3,14 @@ package agent
 import (
 	"context"
 	"errors"
-	"time"
 
 	"github.com/requorum/requorum/remote/internal/wire"
 	"github.com/requorum/requorum/snapshot"
-	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 )
 
-// Pages are sized by bytes because etcd walks the rest of its index for each one, however small.
-const (
-	pageBytes    = 32 << 20
-	firstPage    = 100
-	largestPage  = 20000
-	pagePatience = 2 * time.Minute
-)
+// digestPageBytes is large because etcd walks the rest of its index for each page, however small.
+const digestPageBytes = 32 << 20
 
 // DigestRequest asks for a digest of every key that a server holds at one revision.
 type DigestRequest struct {
@@ -42,33 +35,13 @@ func servedDigest(ctx context.Context, req DigestRequest, progress wire.Progress
 		return result, err
 	}
 	defer conn.Close()
-	ctx = withToken(ctx, req.Token)
 	var digest snapshot.Digest
-	var seen int64
-	query := &pb.RangeRequest{Key: []byte{0}, RangeEnd: []byte{0}, Revision: req.Revision, Limit: firstPage}
-	for {
-		pageCtx, cancel := context.WithTimeout(ctx, pagePatience)
-		page, err := pb.NewKVClient(conn).Range(pageCtx, query)
-		cancel()
-		if errors.Is(rpctypes.Error(err), rpctypes.ErrCompacted) {
-			return DigestResult{Compacted: true}, nil
-		}
-		if err != nil {
-			return result, err
-		}
-		var size int64
-		for _, kv := range page.Kvs {
-			digest.Add(kv)
-			size += int64(len(kv.Key) + len(kv.Value))
-			query.Key = kv.Key
-		}
-		if !page.More {
-			result.Digest, result.Keys = digest.Sum()
-			return result, nil
-		}
-		progress(seen+int64(len(page.Kvs)), seen+page.Count)
-		seen += int64(len(page.Kvs))
-		query.Key = append(query.Key, 0)
-		query.Limit = max(1, min(query.Limit*pageBytes/(size+1), query.Limit*4, largestPage))
+	_, err = eachKey(withToken(ctx, req.Token), conn, req.Revision, digestPageBytes, progress, digest.Add)
+	if errors.Is(err, rpctypes.ErrCompacted) {
+		return DigestResult{Compacted: true}, nil
 	}
+	if err == nil {
+		result.Digest, result.Keys = digest.Sum()
+	}
+	return result, err
 }
