@@ -37,6 +37,9 @@ var (
 // Event is one thing that happened in a step.
 type Event = event.Event
 
+// EventKind is the type of an Event's Kind.
+type EventKind = event.Kind
+
 // The kinds of Event.
 const (
 	StepStarted  = event.Started
