@@ -53,7 +53,7 @@ func (a *applier) noteProof(ctx context.Context) {
 	select {
 	case <-a.proof.done:
 		// The step itself reports either failure.
-		_ = a.prove(ctx, journal.Step{})
+		_ = a.judge(a.proof)
 		a.proof.noted = a.save(ctx) == nil
 	default:
 	}
@@ -67,8 +67,13 @@ func (a *applier) prove(ctx context.Context, _ journal.Step) error {
 		}
 	}
 	<-a.proof.done
-	a.proof.noted = true
-	want, served, err := a.run.Restored, a.proof.served, a.proof.err
+	a.proof.noted = true // by the save that ends this step
+	return a.judge(a.proof)
+}
+
+// judge records the verdict on a finished reading.
+func (a *applier) judge(p *proof) error {
+	want, served, err := a.run.Restored, p.served, p.err
 	if err != nil {
 		return err
 	}
