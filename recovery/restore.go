@@ -64,7 +64,7 @@ func (r *restoring) examine(ctx context.Context, target Target, progress func(do
 		return fault.Usage("the backup %s is of a cluster that was never written to; choose another", r.Name)
 	}
 	if r.facts.Disk.AuthEnabled && target.User != "" {
-		if err := snapshot.CheckSourceLogin(ctx, source, target.User, target.Password); err != nil {
+		if err := snapshot.CheckLogin(ctx, source, target.User, target.Password); err != nil {
 			r.facts.LoginProblem = fmt.Sprintf("etcd's auth is on in the backup, and --user does not fit it: %v", err)
 		}
 	}

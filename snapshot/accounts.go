@@ -94,13 +94,8 @@ func (as *accounts) rootUsers() (names []string) {
 }
 
 // CheckLogin reports whether user could log in with password to a cluster
-// restored from d, and has the root role there. It needs no server.
-func CheckLogin(ctx context.Context, d Dirs, user, password string) error {
-	return CheckSourceLogin(ctx, Source{Dirs: d}, user, password)
-}
-
-// CheckSourceLogin is CheckLogin for any source, a snapshot file included.
-func CheckSourceLogin(ctx context.Context, src Source, user, password string) error {
+// restored from src, and has the root role there. It needs no server.
+func CheckLogin(ctx context.Context, src Source, user, password string) error {
 	return withSource(ctx, src, func(f *files) error {
 		if err := f.readable(); err != nil {
 			return err

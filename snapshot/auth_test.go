@@ -40,12 +40,12 @@ func testLogin(t *testing.T, minor string) {
 		if disk := examine(t, d); !disk.AuthEnabled || !slices.Equal(disk.RootUsers, []string{"cert", "ops", "root"}) {
 			t.Errorf("auth %t, root users %q", disk.AuthEnabled, disk.RootUsers)
 		}
-		check(t, snapshot.CheckLogin(ctx, d, "root", "secret"))
-		check(t, snapshot.CheckLogin(ctx, d, "ops", "new"))
-		wantError(t, snapshot.CheckLogin(ctx, d, "ops", "old"), "wrong password")
-		wantError(t, snapshot.CheckLogin(ctx, d, "app", "app"), "lacks the root role")
-		wantError(t, snapshot.CheckLogin(ctx, d, "cert", ""), "client certificate")
-		wantError(t, snapshot.CheckLogin(ctx, d, "nobody", ""), "no user")
+		check(t, snapshot.CheckLogin(ctx, snapshot.Source{Dirs: d}, "root", "secret"))
+		check(t, snapshot.CheckLogin(ctx, snapshot.Source{Dirs: d}, "ops", "new"))
+		wantError(t, snapshot.CheckLogin(ctx, snapshot.Source{Dirs: d}, "ops", "old"), "wrong password")
+		wantError(t, snapshot.CheckLogin(ctx, snapshot.Source{Dirs: d}, "app", "app"), "lacks the root role")
+		wantError(t, snapshot.CheckLogin(ctx, snapshot.Source{Dirs: d}, "cert", ""), "client certificate")
+		wantError(t, snapshot.CheckLogin(ctx, snapshot.Source{Dirs: d}, "nobody", ""), "no user")
 	}
 }
 

@@ -219,8 +219,8 @@ func TestFileRestoreKeepsLoginAndDropsAlarmsAndReservedKeys(t *testing.T) {
 	if d := must(snapshot.ExamineFile(t.Context(), file))(t); !d.AuthEnabled || !slices.Equal(d.RootUsers, []string{"root"}) {
 		t.Errorf("%+v", d)
 	}
-	check(t, snapshot.CheckSourceLogin(t.Context(), src, "root", "secret"))
-	wantError(t, snapshot.CheckSourceLogin(t.Context(), src, "root", "guess"), "wrong password")
+	check(t, snapshot.CheckLogin(t.Context(), src, "root", "secret"))
+	wantError(t, snapshot.CheckLogin(t.Context(), src, "root", "guess"), "wrong password")
 
 	seed, restored := restoreAndStart(t, "3.6", src, asRoot...)
 	wantMention(t, restored.Salvage.Warnings, "NOSPACE alarm")

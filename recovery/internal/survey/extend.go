@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/requorum/requorum/recovery/internal/facts"
-	"github.com/requorum/requorum/recovery/internal/fault"
 	"github.com/requorum/requorum/remote"
 	"github.com/requorum/requorum/snapshot"
 )
@@ -62,7 +61,7 @@ func (s *Session) Absorb(m *facts.Member) {
 func (s *Session) Lock(ctx context.Context, m *facts.Member, operator string) error {
 	err := s.Host(m).Lock(ctx, operator)
 	if errors.Is(err, remote.ErrLocked) {
-		return fault.Refusal("on %s %w; wait for it to end, or stop it and run this command again", m.Name, err)
+		return lockedOut(m, err)
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", m.Name, err)

@@ -22,7 +22,7 @@ func (s *Session) visit(ctx context.Context, m *facts.Member) error {
 	case errors.Is(err, remote.ErrBadOption) && m.Named:
 		return fault.Usage("%w", err)
 	case errors.Is(err, remote.ErrLocked):
-		return fault.Refusal("on %s %w; wait for it to end, or stop it and run this command again", m.Name, err)
+		return lockedOut(m, err)
 	case errors.Is(err, remote.ErrUnreachable):
 		m.Access = facts.Unreachable
 	default:
@@ -30,6 +30,10 @@ func (s *Session) visit(ctx context.Context, m *facts.Member) error {
 	}
 	m.AccessError = err.Error()
 	return nil
+}
+
+func lockedOut(m *facts.Member, err error) error {
+	return fault.Refusal("on %s %w; wait for it to end, or stop it and run this command again", m.Name, err)
 }
 
 func (s *Session) read(ctx context.Context, m *facts.Member) error {

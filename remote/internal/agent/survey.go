@@ -143,5 +143,5 @@ func neededKeys(ctx context.Context, dirs snapshot.Dirs, _ wire.Progress) ([]str
 }
 
 func checkLogin(ctx context.Context, login Login, _ wire.Progress) (wire.None, error) {
-	return wire.None{}, snapshot.CheckLogin(ctx, login.Dirs, login.User, login.Password)
+	return wire.None{}, snapshot.CheckLogin(ctx, snapshot.Source{Dirs: login.Dirs}, login.User, login.Password)
 }
