@@ -52,7 +52,7 @@ func (Systemd) Active(ctx context.Context, p Program) bool { return unitActive(c
 func (Systemd) Fenced(p Program) bool { return durable.Exists(fenceDropIn(p.Service.Unit)) }
 
 // Bar makes every start of the units fail. They need not exist yet.
-func (Systemd) Bar(ctx context.Context, units ...string) error {
+func (s Systemd) Bar(ctx context.Context, units ...string) error {
 	for _, unit := range units {
 		path := fenceDropIn(unit)
 		if err := durable.MkdirAll(filepath.Dir(path), 0o755); err != nil {
@@ -64,7 +64,7 @@ func (Systemd) Bar(ctx context.Context, units ...string) error {
 			return err
 		}
 	}
-	return systemctl(ctx, "daemon-reload")
+	return s.Reload(ctx)
 }
 
 // Enable makes a unit start at boot, also one that has no [Install] section.
@@ -111,11 +111,11 @@ func (s Systemd) Fence(ctx context.Context, programs []Program) error {
 }
 
 // Lift implements Platform.
-func (Systemd) Lift(ctx context.Context, programs []Program) error {
+func (s Systemd) Lift(ctx context.Context, programs []Program) error {
 	if err := unbar(ctx, unitsOf(programs)); err != nil {
 		return err
 	}
-	return systemctl(ctx, "daemon-reload")
+	return s.Reload(ctx)
 }
 
 func unbar(ctx context.Context, units []string) error {
@@ -130,20 +130,20 @@ func unbar(ctx context.Context, units []string) error {
 }
 
 // Start implements Platform.
-func (Systemd) Start(ctx context.Context, programs []Program) error {
+func (s Systemd) Start(ctx context.Context, programs []Program) error {
 	units := unitsOf(programs)
-	// The fence tests for its own file, so only a unit that has been rewritten must wait for the reload.
-	early := !slices.ContainsFunc(programs, func(p Program) bool { return !p.SameUnit }) && loadedAsWritten(ctx, units)
+	start := func() error { return systemctl(ctx, "start --no-block", units...) }
+	if slices.ContainsFunc(programs, func(p Program) bool { return !p.SameUnit }) || !loadedAsWritten(ctx, units) {
+		if err := s.Lift(ctx, programs); err != nil {
+			return err
+		}
+		return start()
+	}
+	// The fence tests for its own file, so a unit that has not been rewritten need not wait for the reload.
 	if err := unbar(ctx, units); err != nil {
 		return err
 	}
-	if early {
-		return errors.Join(systemctl(ctx, "start --no-block", units...), systemctl(ctx, "daemon-reload"))
-	}
-	if err := systemctl(ctx, "daemon-reload"); err != nil {
-		return err
-	}
-	return systemctl(ctx, "start --no-block", units...)
+	return errors.Join(start(), s.Reload(ctx))
 }
 
 // loadedAsWritten notices other people's edits. systemd goes by the files' times, which a wrong clock can deceive.
