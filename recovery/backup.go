@@ -109,8 +109,7 @@ func (s *saving) prune(ctx context.Context) error {
 	return s.step("prune", "remove the backups that are not to be kept", func() error {
 		pruned, err := s.draft.Prune(ctx, s.Keep)
 		if s.report.Pruned = &pruned; err != nil {
-			// The store has changed, so not even a denied request may pass for bad input.
-			return fault.Plain(fault.BadBackupAsUsage(fmt.Errorf("the backup was saved, but pruning failed: %w", err)))
+			return fault.Plain(fmt.Errorf("the backup was saved, but pruning failed: %w", err))
 		}
 		return nil
 	})

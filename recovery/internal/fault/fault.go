@@ -42,9 +42,9 @@ func BadBackupAsUsage(err error) error {
 // IsMarked reports whether an error promises that nothing has changed.
 func IsMarked(err error) bool { return errors.Is(err, ErrUsage) || errors.Is(err, ErrRefused) }
 
-// Plain takes the mark off an error, for when something has changed after all.
+// Plain takes the mark off an error, for when something has changed after all. A bad backup's counts as one.
 func Plain(err error) error {
-	if IsMarked(err) {
+	if IsMarked(err) || errors.Is(err, snapshot.ErrBadBackup) {
 		return errors.New(err.Error())
 	}
 	return err
