@@ -146,11 +146,11 @@ func TestDamage(t *testing.T) {
 		"broken leaf and no start of the log": {harm: func(t *testing.T, f files) {
 			breakLeaf(t, f)
 			overwrite(t, f.wal, 0, make([]byte, 4096))
-		}, damage: []string{"all the data is lost"}, keys: -1},
+		}, damage: []string{"must be salvaged"}, keys: -1},
 		"random everything": {harm: func(t *testing.T, f files) {
 			check(t, os.WriteFile(f.db, randomBytes(1<<20), 0o600))
 			check(t, os.WriteFile(f.wal, randomBytes(1<<20), 0o600))
-		}, damage: []string{"all the data is lost"}, keys: -1},
+		}, damage: []string{"must be salvaged"}, keys: -1},
 		"snapshot received, not yet logged": {harm: func(t *testing.T, f files) {
 			zeroFrom("b0005", 0)(t, f)
 			copyFile(t, dbOf(full), filepath.Join(filepath.Dir(f.db), "00000000000000ff.snap.db"))

@@ -20,6 +20,7 @@ var tools = map[string]string{
 	"etcd":    "go.etcd.io/etcd/server/v3",
 	"etcdutl": "go.etcd.io/etcd/etcdutl/v3",
 	"etcdctl": "go.etcd.io/etcd/etcdctl/v3",
+	"bbolt":   "go.etcd.io/bbolt/cmd/bbolt", // pinned with 3.6 only
 }
 
 var (

@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
@@ -164,6 +165,29 @@ func (m *Member) Starts() (answers bool) {
 		return err
 	})
 	return answers
+}
+
+// ServedAtStart runs etcd on a database that may be damaged, and returns every key that it serves. answers is false if
+// etcd exits first, or hangs.
+func (m *Member) ServedAtStart() (kvs []*mvccpb.KeyValue, answers bool) {
+	m.t.Helper()
+	m.Start()
+	client := m.Client()
+	ctx, cancel := context.WithTimeout(m.t.Context(), Patience/8)
+	defer cancel()
+	go func(exited <-chan struct{}) {
+		select {
+		case <-exited:
+			cancel()
+		case <-ctx.Done():
+		}
+	}(m.exited)
+	for ; ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
+		if all, err := client.Get(ctx, "\x00", clientv3.WithFromKey()); err == nil {
+			return all.Kvs, true
+		}
+	}
+	return nil, false
 }
 
 // Cluster is members that know each other.

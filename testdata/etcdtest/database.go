@@ -27,12 +27,18 @@ func check(t testing.TB, err error) {
 	}
 }
 
-// Run runs etcdctl or etcdutl of a release, and returns what it printed to stdout.
-func Run(t testing.TB, minor, program string, args ...string) []byte {
+// Command prepares one of a release's programs, with an empty environment.
+func Command(t testing.TB, minor, program string, args ...string) *exec.Cmd {
 	t.Helper()
 	cmd := exec.Command(Binary(t, minor, program), args...)
 	cmd.Env = []string{}
-	out, err := cmd.Output()
+	return cmd
+}
+
+// Run runs etcdctl or etcdutl of a release, and returns what it printed to stdout.
+func Run(t testing.TB, minor, program string, args ...string) []byte {
+	t.Helper()
+	out, err := Command(t, minor, program, args...).Output()
 	if exit, ok := err.(*exec.ExitError); ok { //nolint:errorlint // Output does not wrap it
 		t.Fatalf("%s %s %q: %v\n%s", program, minor, args, err, exit.Stderr)
 	}

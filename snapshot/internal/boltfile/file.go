@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/fnv"
+	"io"
 	"os"
 )
 
@@ -84,21 +85,32 @@ func ClaimedSize(head []byte) (size int64, ok bool) {
 }
 
 // File is an open database.
-type File struct{ file *os.File }
+type File struct {
+	file *os.File
+	// skips has a header that is not to be used.
+	skips [2]bool
+}
 
 // New reads the database in f, which the caller closes.
-func New(f *os.File) *File { return &File{f} }
+func New(f *os.File) *File { return &File{file: f} }
 
-// metas returns both meta pages. One that cannot be read is not valid.
-func (f *File) metas() (m [2]meta) {
-	_, _ = f.file.ReadAt(m[0][:], 0)
+// AtHeader is New for the commit of one header, even if the other is newer.
+func AtHeader(f *os.File, page int) *File {
+	return &File{file: f, skips: [2]bool{page != 0, page != 1}}
+}
+
+func (f *File) metas() [2]meta { return readMetas(f.file) }
+
+// readMetas returns both meta pages. One that cannot be read is not valid.
+func readMetas(file io.ReaderAt) (m [2]meta) {
+	_, _ = file.ReadAt(m[0][:], 0)
 	if m[0].valid() {
-		_, _ = f.file.ReadAt(m[1][:], m[0].pageSize())
+		_, _ = file.ReadAt(m[1][:], m[0].pageSize())
 		return m
 	}
 	for size := int64(minPageSize); size <= maxPageSize; size *= 2 {
 		var second meta
-		if _, _ = f.file.ReadAt(second[:], size); second.valid() && second.pageSize() == size {
+		if _, _ = file.ReadAt(second[:], size); second.valid() && second.pageSize() == size {
 			m[1] = second
 			break
 		}
@@ -118,7 +130,8 @@ type Tx struct {
 
 func (f *File) begin(metas [2]meta) (*Tx, error) {
 	m := metas[0]
-	if !m.valid() || metas[1].valid() && metas[1].txID() > m.txID() {
+	secondIsNewer := metas[1].valid() && metas[1].txID() > m.txID()
+	if !f.skips[1] && (f.skips[0] || !m.valid() || secondIsNewer) {
 		m = metas[1]
 	}
 	if !m.valid() {

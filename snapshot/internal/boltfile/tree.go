@@ -154,6 +154,7 @@ func (w *walker) descend(id uint64, depth int, low, high []byte) error {
 		w.note(fmt.Sprintf("page %d starts with another key than its parent says", id), low)
 	}
 	if leaf {
+		w.checkLaterPages(id, page, elements)
 		return w.visitLeaf(elements)
 	}
 	for i := range elements {
@@ -172,6 +173,20 @@ func (w *walker) descend(id uint64, depth int, low, high []byte) error {
 		}
 	}
 	return nil
+}
+
+// checkLaterPages finds a page of a large leaf that was never written. Inside one value, nothing else would show that.
+func (w *walker) checkLaterPages(id uint64, node []byte, elements []element) {
+	size := int(w.tx.meta.pageSize())
+	for at := size; w.flaws != nil && at < w.packed; at += size {
+		page, later := node[at:at+size], id+uint64(at/size)
+		blank := page[0] == 0 && w.packed-at >= minZeros && !allZeros(node[at-zerosSlack-1:at]) && allZeros(page)
+		if blank || startsAnything(page, later) {
+			// The first record whose value reaches the page.
+			i := slices.IndexFunc(elements, func(e element) bool { return cap(node)-cap(e.value)+len(e.value) > at })
+			w.note(fmt.Sprintf("page %d, in the middle of a value, was overwritten", later), elements[i].key)
+		}
+	}
 }
 
 func (w *walker) visitLeaf(elements []element) error {

@@ -3,7 +3,9 @@ package fileio
 import (
 	"errors"
 	"os"
+	"runtime"
 	"runtime/debug"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -37,4 +39,29 @@ func GuardMmap(fn func() error) (err error) {
 		}
 	}()
 	return fn()
+}
+
+// MmapReadable is Mmap for a file at rest that may have bad sectors. Those read as zeros, and their bytes are counted.
+func MmapReadable(file *os.File, size int64) (mapped []byte, unreadable int, err error) {
+	if mapped, err = unix.Mmap(int(file.Fd()), 0, int(size), unix.PROT_READ, unix.MAP_SHARED); err != nil {
+		return nil, 0, err
+	}
+	const zeros = unix.MAP_FIXED | unix.MAP_ANON | unix.MAP_PRIVATE
+	pageSize, at := os.Getpagesize(), 0
+	touchRest := func() error {
+		var sum byte
+		for ; at < len(mapped); at += pageSize {
+			sum += mapped[at]
+		}
+		runtime.KeepAlive(sum)
+		return nil
+	}
+	for GuardMmap(touchRest) != nil {
+		if _, err := unix.MmapPtr(-1, 0, unsafe.Pointer(&mapped[at]), uintptr(pageSize), unix.PROT_READ, zeros); err != nil {
+			Munmap(mapped)
+			return nil, 0, err
+		}
+		unreadable += pageSize
+	}
+	return mapped, unreadable, nil
 }

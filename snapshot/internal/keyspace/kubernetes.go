@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"regexp"
@@ -12,8 +11,6 @@ import (
 	"strings"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
-
-	"github.com/requorum/requorum/snapshot/internal/raftlog"
 )
 
 const (
@@ -45,7 +42,7 @@ func (k *KubernetesSigns) See(key, value []byte) {
 	case bytes.HasPrefix(key, []byte(openShiftPrefix+"/")), bytes.HasPrefix(key, []byte(openShiftAPIPrefix)):
 		k.openShift = true
 	case bytes.HasPrefix(key, []byte(registryPrefix+"/")),
-		bytes.HasPrefix(value, []byte("k8s\x00")), bytes.HasPrefix(value, []byte("k8s:enc:")):
+		bytes.HasPrefix(value, []byte(protobufMagic)), bytes.HasPrefix(value, []byte("k8s:enc:")):
 		k.registry = true
 	}
 	k.KubeadmConfig = k.KubeadmConfig || bytes.HasSuffix(key, []byte(kubeadmConfigKey))
@@ -118,19 +115,7 @@ func (k *KubernetesSigns) Incomplete() bool {
 var uidShape = regexp.MustCompile(`^[0-9A-Za-z-]{1,64}$`)
 
 // objectUID returns the UID of a stored object, or nothing if it is encrypted.
-func objectUID(value []byte) string {
-	var object struct{ Metadata struct{ UID string } }
-	if message, ok := bytes.CutPrefix(value, []byte("k8s\x00")); ok {
-		for _, field := range []int{2, 1, 5} { // Unknown.raw, metadata, uid
-			f, _ := raftlog.ParseFields(message)
-			message = f.Bytes[field]
-		}
-		object.Metadata.UID = string(message)
-	} else if json.Unmarshal(value, &object) != nil {
-		return ""
-	}
-	return uidShape.FindString(object.Metadata.UID)
-}
+func objectUID(value []byte) string { return uidShape.FindString(metadataOf(value).UID) }
 
 var encryptedValue = regexp.MustCompile(`^k8s:enc:([a-z0-9]+):v[0-9]+:([^:]+):`)
 

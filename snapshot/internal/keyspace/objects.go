@@ -8,8 +8,8 @@ import (
 	"strings"
 )
 
-// objectName identifies a Kubernetes object. A cluster-scoped one has no Namespace.
-type objectName struct{ Resource, Namespace, Name string }
+// ObjectName identifies a Kubernetes object. A cluster-scoped one has no Namespace.
+type ObjectName struct{ Resource, Namespace, Name string }
 
 // objectPrefixes returns the values of --etcd-prefix to look under: the usual ones,
 // and any other under which the keys have a kube-system namespace.
@@ -47,10 +47,10 @@ var storedAs = map[string]string{
 }
 
 // parseObjectKey reads PREFIX/[GROUP/]RESOURCE/[NAMESPACE/]NAME. Only a group has a dot.
-func parseObjectKey(key string, prefixes []string) (objectName, bool) {
+func parseObjectKey(key string, prefixes []string) (ObjectName, bool) {
 	i := slices.IndexFunc(prefixes, func(p string) bool { return strings.HasPrefix(key, p) })
 	if i < 0 {
-		return objectName{}, false
+		return ObjectName{}, false
 	}
 	resource, rest, _ := strings.Cut(key[len(prefixes[i]):], "/")
 	switch second, after, _ := strings.Cut(rest, "/"); {
@@ -63,12 +63,12 @@ func parseObjectKey(key string, prefixes []string) (objectName, bool) {
 	default:
 		resource = cmp.Or(storedAs[resource], resource)
 	}
-	object := objectName{Resource: resource, Name: rest}
+	object := ObjectName{Resource: resource, Name: rest}
 	if namespace, name, ok := strings.Cut(rest, "/"); ok {
 		object.Namespace, object.Name = namespace, name
 	}
 	if object.Resource == "" || object.Name == "" {
-		return objectName{}, false
+		return ObjectName{}, false
 	}
 	return object, true
 }
@@ -104,4 +104,16 @@ func CountObjects(keys iter.Seq[string]) *Objects {
 		return nil
 	}
 	return &objects
+}
+
+// Names turns keys into the names of Kubernetes objects.
+type Names struct{ prefixes []string }
+
+// NamesAmong finds the prefixes under which these keys hold objects.
+func NamesAmong(keys iter.Seq[string]) Names { return Names{objectPrefixes(keys)} }
+
+// Of returns the zero value for a key that is no object.
+func (n Names) Of(key string) ObjectName {
+	object, _ := parseObjectKey(key, n.prefixes)
+	return object
 }

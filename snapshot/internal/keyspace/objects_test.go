@@ -8,7 +8,7 @@ import (
 )
 
 func TestParse(t *testing.T) {
-	objects := map[string]objectName{
+	objects := map[string]ObjectName{
 		"/registry/pods/web/a":                                       {"pods", "web", "a"},
 		"/registry/namespaces/kube-system":                           {"namespaces", "", "kube-system"},
 		"/registry/minions/n1.example.com":                           {"nodes", "", "n1.example.com"},
@@ -31,7 +31,7 @@ func TestParse(t *testing.T) {
 	}
 	prefixes := objectPrefixes(maps.Keys(objects))
 	for key, want := range objects {
-		if got, ok := parseObjectKey(key, prefixes); got != want || ok != (want != objectName{}) {
+		if got, ok := parseObjectKey(key, prefixes); got != want || ok != (want != ObjectName{}) {
 			t.Errorf("%s is %+v, want %+v", key, got, want)
 		}
 	}

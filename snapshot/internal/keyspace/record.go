@@ -4,6 +4,7 @@ package keyspace
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"math/rand/v2"
 
@@ -22,6 +23,26 @@ type Record struct {
 
 // Place is a revision, and the position of a change within it.
 type Place struct{ Revision, Sub int64 }
+
+// Compare orders places as the key bucket does.
+func (p Place) Compare(q Place) int {
+	return cmp.Or(cmp.Compare(p.Revision, q.Revision), cmp.Compare(p.Sub, q.Sub))
+}
+
+// Bytes returns the place as a key of the key bucket, for a put.
+func (p Place) Bytes() []byte {
+	key := binary.BigEndian.AppendUint64(make([]byte, 0, revisionBytes), uint64(p.Revision))
+	return binary.BigEndian.AppendUint64(append(key, '_'), uint64(p.Sub))
+}
+
+// ParsePlace returns the place in a key of the key bucket.
+func ParsePlace(b []byte) (Place, bool) {
+	revision, ok := ParseRevision(b)
+	if !ok {
+		return Place{}, false
+	}
+	return Place{revision, int64(binary.BigEndian.Uint64(b[9:]))}, true
+}
 
 // MaxCounter leaves room to add indexes and revisions without overflow.
 const MaxCounter = 1 << 61
@@ -52,10 +73,9 @@ func ParseRevision(b []byte) (int64, bool) {
 func ParseRecord(r *Record, k, v []byte) error {
 	// The fields of etcd's KeyValue.
 	const known, bytesFields = 0b1111110, 1<<1 | 1<<5
-	revision, ok := ParseRevision(k)
-	if r.Place = (Place{Revision: revision}); ok {
-		r.Sub = int64(binary.BigEndian.Uint64(k[9:]))
-	}
+	place, ok := ParsePlace(k)
+	revision := place.Revision
+	r.Place = place
 	f, err := raftlog.ParseFields(v)
 	r.Deleted, r.Key, r.Value = len(k) > revisionBytes, f.Bytes[1], f.Bytes[5]
 	r.CreateRevision, r.ModRevision = int64(f.Int[2]), int64(f.Int[3])

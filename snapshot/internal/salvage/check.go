@@ -142,6 +142,9 @@ func (s *scan) takeRecord(k, v []byte) error {
 	if err := s.repair.fixRecord(k, &s.rec); err != nil {
 		return err
 	}
+	if keyspace.HasBrokenEnvelope(s.rec.Value) {
+		s.ledger.Faultf(s.rec.Revision, "the Kubernetes object %.100q at revision %d is torn", s.rec.Key, s.rec.Revision)
+	}
 	s.ledger.See(&s.rec)
 	s.live.See(k, &s.rec)
 	return nil

@@ -33,7 +33,7 @@ func (f *files) diagnoseDatabase(fault error) {
 
 	outcome := fmt.Sprintf("The data can be rebuilt from %s and the log, up to entry %d.", f.db, last)
 	if f.unusable {
-		outcome = "The log does not reach back to the founding, so all the data is lost."
+		outcome = "The log does not reach back to the founding, so the data must be salvaged from what is left."
 	}
 	switch path := f.mainDatabase(); {
 	case fault != nil:

@@ -54,6 +54,11 @@ func emptyDatabase() *database {
 
 // openDatabase returns a *boltfile.CorruptError for a fault in the file.
 func openDatabase(ctx context.Context, path string) (*database, error) {
+	return readDatabase(ctx, path, boltfile.New)
+}
+
+// readDatabase is openDatabase with a reader that may choose the older header.
+func readDatabase(ctx context.Context, path string, reader func(*os.File) *boltfile.File) (*database, error) {
 	info, err := os.Stat(path)
 	if err != nil {
 		return nil, err
@@ -69,7 +74,7 @@ func openDatabase(ctx context.Context, path string) (*database, error) {
 		return nil, err
 	}
 	var db *database
-	err = boltfile.New(file).View(ctx, func(tx *boltfile.Tx) error {
+	err = reader(file).View(ctx, func(tx *boltfile.Tx) error {
 		db = emptyDatabase()
 		db.path, db.file, db.tx = path, file, tx
 		return db.load()

@@ -9,6 +9,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/requorum/requorum/snapshot/internal/applier"
+	"github.com/requorum/requorum/snapshot/internal/boltfile"
 	"github.com/requorum/requorum/snapshot/internal/fileio"
 	"github.com/requorum/requorum/snapshot/internal/keyspace"
 	"github.com/requorum/requorum/snapshot/internal/raftlog"
@@ -48,6 +49,10 @@ type replay struct {
 	provenRevision int64
 	// ambiguous and plainPasswords say why another replay of the same entries could end differently.
 	ambiguous, plainPasswords bool
+	// unvouched says that the log and the database differ, in a way that --force-new-cluster explains.
+	unvouched bool
+	// stopAt, unless it is 0, is the revision at which the replay ends.
+	stopAt int64
 
 	done, total int64
 }
@@ -145,8 +150,17 @@ func (r *replay) applyTail(ctx context.Context, db *applier.DB) error {
 	r.provenRevision = r.Revision
 	var denied, disputed entryList
 	var unreported int64
+	revision := r.Revision
+	if r.stopAt > 0 {
+		r.Last = r.files.db.applied
+	}
 	err := r.files.eachInTail(ctx, func(e raftlog.Entry, c raftlog.Command) error {
-		r.Replayed++
+		if r.stopAt > 0 && revision >= r.stopAt {
+			return boltfile.ErrStop
+		}
+		if r.Replayed++; r.stopAt > 0 {
+			r.Last = Position{e.Term, e.Index}
+		}
 		if e.Index > r.disk.CommitIndex {
 			r.Uncommitted++
 		}
@@ -170,8 +184,11 @@ func (r *replay) applyTail(ctx context.Context, db *applier.DB) error {
 		}
 		r.live.SeeLease(c.Request.LeaseGrant.GetID())
 		outcome, err := db.Apply(c.Request, r.semantics)
-		if err == nil && e.Index <= r.proofIndex {
-			r.provenRevision = db.Revision()
+		if err == nil {
+			revision = db.Revision()
+		}
+		if e.Index <= r.proofIndex {
+			r.provenRevision = revision
 		}
 		r.ambiguous = r.ambiguous || outcome == applier.Disputed || outcome == applier.Lenient
 		r.plainPasswords = r.plainPasswords ||
@@ -187,7 +204,7 @@ func (r *replay) applyTail(ctx context.Context, db *applier.DB) error {
 		}
 		return err
 	})
-	if err != nil {
+	if err != nil && !errors.Is(err, boltfile.ErrStop) {
 		return err
 	}
 	if denied.count > 0 {

@@ -40,25 +40,30 @@ func (r *replay) save(ctx context.Context, file string) error {
 	r.src.TempDir = work
 	path := filepath.Join(work, "db")
 	r.total += r.dbBytes()
-	err = r.replayToCopy(ctx, path, toKeep, func(db *applier.DB) error {
-		db.SetApplied(r.Last.Index, r.Last.Term)
-		return nil
-	})
-	if err != nil {
+	if err := r.replayToSnapshot(ctx, path); err != nil {
 		return err
 	}
-	for _, a := range r.disk.Alarms {
-		r.warnf("The snapshot holds the %s alarm of member %x; after a restore with etcdutl, disarm it.", a.Kind, a.MemberID)
-	}
-	if err := cmp.Or(r.appendHash(ctx, path), ctx.Err()); err != nil {
+	if err := cmp.Or(appendHash(ctx, path, r.advance), ctx.Err()); err != nil {
 		return err
 	}
 	r.advance(r.total)
 	return fileio.Publish(path, file, os.Rename)
 }
 
+// replayToSnapshot makes a snapshot file, but for its hash.
+func (r *replay) replayToSnapshot(ctx context.Context, path string) error {
+	err := r.replayToCopy(ctx, path, toKeep, func(db *applier.DB) error {
+		db.SetApplied(r.Last.Index, r.Last.Term)
+		return nil
+	})
+	for _, a := range r.disk.Alarms {
+		r.warnf("The snapshot holds the %s alarm of member %x; after a restore with etcdutl, disarm it.", a.Kind, a.MemberID)
+	}
+	return err
+}
+
 // appendHash replaces the unused end of a database with the SHA-256 of the rest.
-func (r *replay) appendHash(ctx context.Context, path string) (err error) {
+func appendHash(ctx context.Context, path string, step func(n int64)) (err error) {
 	f, err := os.OpenFile(path, os.O_RDWR, 0)
 	if err != nil {
 		return err
@@ -73,7 +78,7 @@ func (r *replay) appendHash(ctx context.Context, path string) (err error) {
 		return err
 	}
 	hash := sha256.New()
-	if err := fileio.Copy(ctx, io.Discard, io.LimitReader(f, size), hash, r.advance); err != nil {
+	if err := fileio.Copy(ctx, io.Discard, io.LimitReader(f, size), hash, step); err != nil {
 		return err
 	}
 	if err := f.Truncate(size); err != nil {

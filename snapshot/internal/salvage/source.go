@@ -3,6 +3,8 @@
 // It chooses a base database and the span of the WAL that follows it (base.go), describes them (examine.go,
 // damage.go), checks the base against the WAL (verify.go, crosscheck.go), replays the WAL onto a copy (replay.go), and
 // writes the copy out (restore.go, save.go). A check that fails sends the work back to base.go, for another base.
+//
+// Where one source is not enough, combine.go starts from several.
 package salvage
 
 import (
@@ -80,7 +82,11 @@ func checkOutside(path string, src Source) error {
 		}
 		return nil
 	}
-	for _, dir := range []string{src.Dirs.snapDir(), src.Dirs.walDir()} {
+	dirs := []string{src.Dirs.walDir()}
+	if src.Dirs.Member != "" {
+		dirs = append(dirs, src.Dirs.snapDir())
+	}
+	for _, dir := range dirs {
 		if _, inside := within(path, dir); inside {
 			return fileio.Badf("%s lies in %s, which is only to be read; choose another place", path, dir)
 		}
@@ -101,6 +107,8 @@ type files struct {
 	later []*raftlog.Span
 
 	present, unusable bool
+	// joined says that the log is that of several members, and the database any of theirs or a backup. dirs is zero.
+	joined bool
 	// lossy says that some of the damage loses writes, or may.
 	lossy                 bool
 	damage, doubts, notes []string
@@ -110,7 +118,9 @@ func (f *files) mainDatabase() string { return filepath.Join(f.dirs.snapDir(), "
 
 // fromLeader reports whether the best database is a snapshot that the member
 // received and had not yet put in place.
-func (f *files) fromLeader() bool { return f.db.file != nil && f.db.path != f.mainDatabase() }
+func (f *files) fromLeader() bool {
+	return f.db.file != nil && !f.joined && f.db.path != f.mainDatabase()
+}
 
 // snapFiles lists the files of snap/ that end in suffix, newest first.
 func (f *files) snapFiles(suffix string) ([]string, error) {
@@ -172,7 +182,7 @@ func (f *files) readable() error {
 	case !f.present:
 		return fileio.Badf("%s holds no etcd data", f.dirs.Member)
 	case f.unusable:
-		return fileio.Badf("nothing can be salvaged from %s; use another member or a backup. %s",
+		return fileio.Badf("%s cannot be used as it is; \"requorum snapshot salvage\" keeps what is left of it. %s",
 			f.dirs.Member, strings.Join(f.damage, " "))
 	}
 	return nil

@@ -121,7 +121,7 @@ func (r *replay) verify(ctx context.Context, s *scan, log *keyspace.WriteLog) er
 	case verdict == logIsBehind && len(s.ledger.Faults) == 0:
 		r.doubtf("The database %s holds writes that its log lacks, as after etcd's --force-new-cluster, "+
 			"so the log cannot vouch for it.", db.path)
-		faults, result = nil, &keyspace.CheckResult{}
+		faults, result, r.unvouched = nil, &keyspace.CheckResult{}, true
 	case verdict != undecided && len(faults) == 0:
 		faults = []keyspace.Fault{{What: "it differs from what its log wrote"}}
 	case verdict == undecided && len(faults) > 0:
@@ -173,6 +173,7 @@ func (r *replay) repairOrExplain(
 			r.doubtf("The database %s does not match its log up to entry %d: %s. That part of the log was overwritten, "+
 				"as etcd's --force-new-cluster does, so it may be the log that is wrong.",
 				f.db.path, f.log.Overwritten, describe(faults))
+			r.unvouched = true
 			return rest, nil
 		}
 	}
