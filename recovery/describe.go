@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/requorum/requorum/recovery/internal/cluster"
 	"github.com/requorum/requorum/recovery/internal/journal"
 	"github.com/requorum/requorum/recovery/internal/remedy"
 	"github.com/requorum/requorum/recovery/internal/survey"
@@ -52,6 +53,11 @@ func describeRun(run *journal.Run) RunReport {
 	}
 	if run.Backup != nil {
 		report.Remedy, report.Backup = "restore", new(RestoredBackup(*run.Backup))
+	}
+	if s := run.Salvage; s != nil {
+		if report.Salvage = new(cluster.LoadAccount(s.Account)); s.Backup != nil {
+			report.Backup = new(RestoredBackup(*s.Backup))
+		}
 	}
 	if r := run.Restored; r != nil {
 		report.Restored = &Restored{

@@ -3,6 +3,7 @@ package recovery
 import (
 	"context"
 	"errors"
+	"strconv"
 	"time"
 
 	"github.com/requorum/requorum/recovery/internal/engine"
@@ -10,6 +11,7 @@ import (
 	"github.com/requorum/requorum/recovery/internal/prepare"
 	"github.com/requorum/requorum/recovery/internal/remedy"
 	"github.com/requorum/requorum/recovery/internal/survey"
+	"github.com/requorum/requorum/recovery/internal/task"
 	"github.com/requorum/requorum/snapshot/backup"
 )
 
@@ -29,6 +31,8 @@ type RecoverOptions struct {
 	// From names a backup to restore in the place of a survivor's disk, and Backup says how to get at it.
 	From   string
 	Backup backup.Options
+	// To rolls that backup forward with the hosts' logs. It is "latest", or a revision.
+	To string
 	// NoRaftShortcuts forbids the two raft messages that a rebuild sends in a member's name, to save some seconds.
 	NoRaftShortcuts bool
 }
@@ -45,12 +49,22 @@ func Recover(ctx context.Context, target Target, options RecoverOptions) (Report
 	if r.prepared.Provision, err = options.provisioning(); err != nil {
 		return NotStarted(err), err
 	}
+	toRevision, err := options.toRevision()
+	if err != nil {
+		return NotStarted(err), err
+	}
 	if options.From != "" {
 		opened, err := prepare.OpenBackup(ctx, survey.Target(target), options.From, options.Backup)
 		if err != nil {
 			return NotStarted(err), err
 		}
 		defer opened.Close()
+		if toRevision > 0 && toRevision < opened.Facts.Revision {
+			err = task.Usage("the backup %s is at revision %d, past --to %d; choose an older backup",
+				opened.Name, opened.Facts.Revision, toRevision)
+			return NotStarted(err), err
+		}
+		opened.Facts.RollsForward, opened.Facts.ToRevision = options.To != "", toRevision
 		r.prepared.Backup, r.prepared.Provision.Bundle = opened, opened.Bundle
 	}
 	last := r.attempt(ctx)
@@ -64,6 +78,20 @@ func Recover(ctx context.Context, target Target, options RecoverOptions) (Report
 		}
 	}
 	return last.Report, last.err
+}
+
+// toRevision is 0 for the end of the log.
+func (o RecoverOptions) toRevision() (int64, error) {
+	revision, err := strconv.ParseInt(o.To, 10, 64)
+	switch {
+	case o.To != "" && o.From == "":
+		return 0, task.Usage("--to rolls a backup forward, so it needs --from; a plain recovery keeps the whole log anyway")
+	case o.To == "" || o.To == "latest":
+		return 0, nil
+	case err != nil || revision < 1:
+		return 0, task.Usage("--to takes \"latest\" or a revision, and %q is neither", o.To)
+	}
+	return revision, nil
 }
 
 // recovering is one call of Recover, with the files that its options name.
@@ -137,6 +165,9 @@ func (r recovering) finishUndoFirst(ctx context.Context, session *survey.Session
 
 func describeRecovery(p *remedy.Plan) RunReport {
 	report := describeRun(p.Run)
+	if report.Salvage != nil && !p.Resumed {
+		report.Salvage = &p.Cluster.Salvage.Account // a journal has no room for a very long list of keys
+	}
 	if p.Run == nil && len(p.Problems) == 0 {
 		report.Warnings = orEmpty(p.Warnings())
 	}

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/requorum/requorum/recovery/internal/task"
+	"github.com/requorum/requorum/snapshot"
 )
 
 // Report is a plan before it runs, and its result afterwards.
@@ -27,7 +28,7 @@ type RunReport struct {
 	Run string `json:"run,omitempty"`
 	// State is unfinished, finished, aborted, undoing or undone, and empty until the run has begun.
 	State string `json:"state,omitempty"`
-	// Remedy is none, replace, start, rebuild, restore, undo, member-add, member-replace, member-remove,
+	// Remedy is none, replace, start, rebuild, restore, salvage, undo, member-add, member-replace, member-remove,
 	// rollout or endpoints-sync.
 	Remedy       string  `json:"remedy"`
 	Survivor     string  `json:"survivor,omitempty"`
@@ -36,9 +37,11 @@ type RunReport struct {
 	// Losses describe the data that the run knowingly stops serving.
 	Losses   []string `json:"losses"`
 	Warnings []string `json:"warnings"`
-	// Backup is set when the remedy is restore.
+	// Backup is set when the remedy is restore, and for a salvage that rolls a backup forward.
 	Backup   *RestoredBackup `json:"backup,omitempty"`
 	Restored *Restored       `json:"restored,omitempty"`
+	// Salvage is set when the remedy is salvage.
+	Salvage *snapshot.Account `json:"salvage,omitempty"`
 	// Missing are the hosts that should be members and are not.
 	Missing []Missing `json:"missing"`
 	Kept    []Kept    `json:"kept"`

@@ -111,7 +111,9 @@ func (r *StatusReport) foresee(ctx context.Context, session *survey.Session) {
 		return // the next command reports the error
 	}
 	from := remedy.Advice{Undo: slices.Equal(r.Next, []string{"undo"})}
-	if p, err := from.Plan(session.Cluster); err == nil && len(p.Problems) > 0 {
+	if p, err := from.Plan(session.Cluster); err == nil && len(p.ToSalvage) > 0 {
+		r.Next = []string{"recover"} // only its trial can say what is lost
+	} else if err == nil && len(p.Problems) > 0 {
 		r.Advice = from.Command(session.Cluster)
 		for _, problem := range p.Problems {
 			problem = strings.TrimSpace(strings.TrimPrefix(problem, r.Summary))

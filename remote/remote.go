@@ -3,7 +3,8 @@
 // and takes typed calls there, so data stays on the host and no text reaches a shell.
 //
 // A [Connector] or [Sandbox] gives a [Host]. Its methods read the host (host.go), change it for a run that can
-// be undone (change.go), edit a running program (edit.go), or give it what a member needs (provision.go).
+// be undone (change.go), edit a running program (edit.go), give it what a member needs (provision.go), or
+// salvage damaged data there (salvage.go).
 package remote
 
 import (
@@ -37,7 +38,7 @@ var (
 // sentinels are the errors that errors.Is finds in what a Host returns, also when they arose in the agent.
 var sentinels = wire.Sentinels{
 	ErrUnreachable, ErrRoute, ErrBadOption, ErrDisconnected, ErrLocked,
-	snapshot.ErrBadBackup, snapshot.ErrDamaged, snapshot.ErrNeedVersion,
+	snapshot.ErrBadBackup, snapshot.ErrDamaged, snapshot.ErrNeedVersion, snapshot.ErrAuthLost,
 	fs.ErrNotExist, fs.ErrPermission, context.Canceled, context.DeadlineExceeded,
 }
 

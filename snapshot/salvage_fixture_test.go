@@ -391,6 +391,7 @@ func (c *client) salvage(t testing.TB, sources ...snapshot.Source) salvaged {
 	if s.wrong != "" {
 		t.Fatalf("%s\n%s", s.wrong, s)
 	}
+	t.Log(s)
 	return s
 }
 

@@ -5,6 +5,7 @@ import (
 
 	"github.com/requorum/requorum/cmd/requorum/internal/console"
 	"github.com/requorum/requorum/recovery"
+	"github.com/requorum/requorum/snapshot"
 	"github.com/urfave/cli/v2"
 )
 
@@ -64,7 +65,12 @@ func (p *program) conclude(c *cli.Context, report recovery.Report, err error) (n
 		p.out.Heading(console.Good, nothingToDo)
 	case recovery.OutcomeRecovered:
 		showResult(p.out, report.RunReport)
-		p.out.Heading(console.Good, "Recovered and verified.")
+		if s := report.Salvage; s != nil && s.Verdict != snapshot.Complete {
+			p.out.Heading(console.Caution, "Recovered with incomplete data, as listed. The checks prove that the members "+
+				"serve what was salvaged, and not that nothing is missing.")
+		} else {
+			p.out.Heading(console.Good, "Recovered and verified.")
+		}
 		next = p.showHowToAdd(c, report)
 	case recovery.OutcomeDone:
 		showResult(p.out, report.RunReport)

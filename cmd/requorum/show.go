@@ -68,7 +68,7 @@ func showPlan(page *console.Page, report recovery.Report) {
 			page.Item(console.Plain, fmt.Sprintf("  %2d. ", i+1), step.Text)
 		}
 	}
-	page.List(console.Bad, givenUp, report.Losses)
+	showLosses(page, report.RunReport)
 	page.List(console.Caution, "Left out", missing(report.RunReport))
 	page.Warnings(report.Warnings)
 }
@@ -81,7 +81,14 @@ func showRefusedPlan(page *console.Page, report recovery.Report) {
 	if len(report.Steps) > 0 {
 		page.Heading(console.Plain, "The plan would be: "+planTitle(report))
 	}
-	page.List(console.Bad, givenUp, report.Losses)
+	showLosses(page, report.RunReport)
+}
+
+func showLosses(page *console.Page, run recovery.RunReport) {
+	if run.Salvage != nil {
+		showAccount(page, *run.Salvage)
+	}
+	page.List(console.Bad, givenUp, run.Losses)
 }
 
 // question repeats what matters most, as the top of a plan may have scrolled away.
@@ -95,7 +102,10 @@ func question(report recovery.Report) string {
 
 func showResult(page *console.Page, run recovery.RunReport) {
 	const revisions = "The revision went from %d to %d, so every watcher must list again."
-	if r := run.Restored; r != nil && run.Backup != nil {
+	if r := run.Restored; r != nil && run.Salvage != nil {
+		showLosses(page, run)
+		page.Detailf(revisions, r.SourceRevision, r.Revision)
+	} else if r != nil && run.Backup != nil {
 		page.Heading(console.Plain, "Restored from "+describeBackup(*run.Backup))
 		page.Detailf("Keys: %s. "+revisions, console.Count(r.Keys), r.SourceRevision, r.Revision)
 	} else if r != nil {

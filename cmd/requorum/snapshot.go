@@ -19,14 +19,15 @@ const backupNames = "A backup is named by a file, a directory or s3://bucket/pre
 func (p *program) snapshotCommand() *cli.Command {
 	commands := []*cli.Command{
 		p.snapshotSaveCommand(), p.snapshotListCommand(), p.snapshotVerifyCommand(), p.snapshotInspectCommand(),
-		p.snapshotDiffCommand(), p.snapshotPruneCommand(), p.snapshotRestoreCommand(), p.snapshotScheduleCommand(),
+		p.snapshotDiffCommand(), p.snapshotPruneCommand(), p.snapshotRestoreCommand(), p.snapshotSalvageCommand(),
+		p.snapshotScheduleCommand(),
 	}
 	for _, command := range commands {
 		action := command.Action
 		command.Action = func(c *cli.Context) error { return badBackupAsUsage(action(c)) }
 	}
 	return &cli.Command{
-		Name: "snapshot", Usage: "save, check, compare and restore backups", Description: backupNames, Subcommands: commands,
+		Name: "snapshot", Usage: "save, check, compare, restore and salvage backups", Description: backupNames, Subcommands: commands,
 	}
 }
 

@@ -60,6 +60,11 @@ func Open(ctx context.Context, name string, options Options) (*Backup, error) {
 	return store.Open(ctx, name, options)
 }
 
+// OpenDamaged is Open for snapshot.SalvageTo. It unpacks a database that is truncated or has lost its header too.
+func OpenDamaged(ctx context.Context, name string, options Options) (*Backup, error) {
+	return store.OpenDamaged(ctx, name, options)
+}
+
 // List returns a store's backups, newest first, and the names of its other files. It verifies none of them.
 func List(ctx context.Context, name string, options Options) (backups []Entry, others []string, _ error) {
 	return store.List(ctx, name, options)

@@ -16,6 +16,11 @@ type Backup struct {
 	// Differences describes, for the best member of each history, what restoring would undo.
 	// It is empty where nothing differs.
 	Differences map[*Member]string
+	// Later is what the log of each member of its cluster holds beyond it.
+	Later map[*Member]snapshot.LaterWrites
+	// RollsForward says that the hosts' logs are to be applied to it: to their end, unless ToRevision is set.
+	RollsForward bool
+	ToRevision   int64
 	// OpenShift is zero unless the backup has the static_kuberesources of cluster-backup.sh.
 	OpenShift OpenShiftResources
 }

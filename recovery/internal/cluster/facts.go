@@ -21,6 +21,8 @@ type Facts struct {
 	Runs, Changes, Edits journal.Runs
 	// Backup is set when one is to be restored.
 	Backup *Backup
+	// Salvage is set once a trial has been made.
+	Salvage *Salvage
 	// Obstacles are sentences about what would stop any change.
 	Obstacles []string
 	// Notes are sentences about what the survey passed over.

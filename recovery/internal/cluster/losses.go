@@ -20,22 +20,19 @@ func (d *Diagnosis) LossesFrom(survivor *Member) (losses []journal.Loss) {
 			survivor.Name, strings.Join(kept.Damage, " "))
 	}
 	if run := d.Main.SucceededBy; run != nil {
-		add(journal.OldHistory, survivor, "The data on %s is from before run %s, which rebuilt the cluster on %s. "+
-			"Whatever was written there since then is not in it.", survivor.Name, run.ID, run.Survivor())
+		losses = append(losses, oldHistoryLoss(survivor, run))
 	}
 	if hasCorruptAlarm(survivor) {
-		losses = append(losses, journal.Loss{Kind: journal.CorruptAlarm, Text: fmt.Sprintf(
-			"etcd raised a CORRUPT alarm: the members' data differed, and the alarm does not tell whose is wrong. "+
-				"The data on %s may be.", survivor.Name)})
+		losses = append(losses, corruptAlarmLoss(survivor))
 	}
 	losses = slices.Concat(losses, V2Loss(survivor), d.LossesBesideTheDisks(d.Members))
 	for _, m := range d.Members {
 		disk, history := m.Disk(), d.HistoryOf(m)
 		switch {
 		case m == survivor:
-		case disk.Unusable && disk.ClusterID == kept.ClusterID && Lacks(kept, disk):
+		case disk.Unusable && disk.ClusterID == kept.ClusterID && (Lacks(kept, disk) || kept.Last.Before(disk.LogEnd)):
 			add(journal.Damage, m, "The log on %s reaches entry %d, past %s's %d, but cannot be used: %s",
-				m.Name, max(disk.Last.Index, disk.CommitIndex), survivor.Name, kept.Last.Index, strings.Join(disk.Damage, " "))
+				m.Name, max(m.LogEnd().Index, disk.CommitIndex), survivor.Name, kept.Last.Index, strings.Join(disk.Damage, " "))
 		case history == nil || !disk.HasData:
 		case history != d.Main:
 			if history.ReplacedBy == nil {
@@ -50,6 +47,18 @@ func (d *Diagnosis) LossesFrom(survivor *Member) (losses []journal.Loss) {
 		}
 	}
 	return losses
+}
+
+func oldHistoryLoss(m *Member, run *journal.Run) journal.Loss {
+	return journal.Loss{Kind: journal.OldHistory, Member: m.Name, Text: fmt.Sprintf(
+		"The data on %s is from before run %s, which rebuilt the cluster on %s. "+
+			"Whatever was written there since then is not in it.", m.Name, run.ID, run.Survivor())}
+}
+
+func corruptAlarmLoss(m *Member) journal.Loss {
+	return journal.Loss{Kind: journal.CorruptAlarm, Text: fmt.Sprintf(
+		"etcd raised a CORRUPT alarm: the members' data differed, and the alarm does not tell whose is wrong. "+
+			"The data on %s may be.", m.Name)}
 }
 
 func otherHistoryLoss(m *Member) journal.Loss {

@@ -26,6 +26,9 @@ func (d *Diagnosis) judge() (Verdict, string) {
 	if reason := d.doubt(); reason != "" {
 		return Unknown, reason
 	}
+	if d.Main == nil && len(d.InState(StateDamaged)) > 0 {
+		return QuorumLost, "No reachable disk has data that etcd can start on. A recovery salvages what is left."
+	}
 	if d.Main == nil {
 		return QuorumLost, "No reachable disk has usable data."
 	}

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/requorum/requorum/recovery/internal/task"
@@ -30,22 +29,9 @@ func (e *Env) Await(ctx context.Context, c task.Condition, program string, hosts
 	return e.Waiter().Await(ctx, c)
 }
 
-// Watchdog is for one long call to a host. It cancels the call when the host stops reporting progress.
+// Watchdog is task.Watchdog for a step.
 func (e *Env) Watchdog(
 	ctx context.Context, kind task.EventKind, step string,
 ) (_ context.Context, progress func(done, total int64), stop func()) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	limit := hostTimeout + e.Timeout // some phases of a large restore report nothing for a while
-	timer := time.AfterFunc(limit, func() {
-		cancel(fmt.Errorf("the host made no progress for %s; look for a hung disk", limit))
-	})
-	report := e.Observe.Counter(kind, step)
-	progress = func(done, total int64) {
-		timer.Reset(limit)
-		report(done, total)
-	}
-	return ctx, progress, func() {
-		timer.Stop()
-		cancel(nil)
-	}
+	return task.Watchdog(ctx, e.Timeout, e.Observe.Counter(kind, step))
 }

@@ -61,6 +61,12 @@ func (r *Run) validate() error {
 	if r.ID == "" || len(r.Hosts) == 0 || r.Plans(Restore) != r.Restores() {
 		return errors.New("it is incomplete")
 	}
+	if r.Plans(SalvageData) != (r.Salvage != nil) {
+		return errors.New("it does not say what is salvaged")
+	}
+	if r.Salvage != nil && slices.ContainsFunc(r.Salvage.Sources, func(name string) bool { return r.Host(name) == nil }) {
+		return errors.New("its salvage names an unknown host")
+	}
 	if r.Did(Restore, "") && r.Restored == nil {
 		return errors.New("it does not say what was restored")
 	}

@@ -21,6 +21,9 @@ const (
 	MemberRemove  Remedy = "member-remove"
 )
 
+// Salvaged is the remedy of a run with a Salvage.
+const Salvaged Remedy = "salvage"
+
 // Scope is how much of the cluster a run takes for itself.
 type Scope string
 
@@ -96,7 +99,9 @@ type Run struct {
 	// Snapshot is the path, on the survivor, of the snapshot file that the run left.
 	Snapshot string `json:"snapshot,omitempty"`
 	// Backup is set for a rebuild that restores one, in the place of the survivor's disk.
-	Backup    *Backup    `json:"backup,omitempty"`
+	Backup *Backup `json:"backup,omitempty"`
+	// Salvage is set for a rebuild whose data is put together from damaged disks, or from a backup and the logs.
+	Salvage   *Salvaging `json:"salvage,omitempty"`
 	Guard     *Guard     `json:"guard,omitempty"`
 	OpenShift *OpenShift `json:"openShift,omitempty"`
 	Checks    []Check    `json:"checks,omitempty"`

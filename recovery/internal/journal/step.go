@@ -14,6 +14,7 @@ const (
 	StageBackup    Action = "stage"
 	Fence          Action = "fence"
 	Rank           Action = "rank"
+	SalvageData    Action = "salvage"
 	Restore        Action = "restore"
 	Restart        Action = "restart"
 	Remove         Action = "remove"

@@ -38,10 +38,17 @@ func (r Recovery) Plan(ctx context.Context, session *survey.Session) (*remedy.Pl
 			return nil, err
 		}
 	}
-	if r.Backup != nil {
-		if err := r.Backup.compare(ctx, session); err != nil {
+	if b := r.Backup; b != nil && !b.Facts.RollsForward {
+		if err := cmp.Or(b.compare(ctx, session), b.countLaterWrites(ctx, session)); err != nil {
 			return nil, err
 		}
+	}
+	p, err := remedy.Make(session.Cluster, r.Request)
+	if err != nil || len(p.ToSalvage) == 0 {
+		return p, err
+	}
+	if err := r.trySalvage(ctx, session, p.ToSalvage); err != nil {
+		return nil, err
 	}
 	return remedy.Make(session.Cluster, r.Request)
 }

@@ -109,7 +109,7 @@ func (p *Plan) canDoWithoutStarting(m *cluster.Member) bool {
 // checkCredentials ignores the logins of data that is about to be set aside.
 func (p *Plan) checkCredentials() {
 	for _, m := range p.hostsWhere(journal.Host.Member) {
-		loginsGo := m.Disk().AuthEnabled && !p.Main.Holds(m) && p.Cluster.Backup == nil
+		loginsGo := m.Disk().AuthEnabled && !p.Main.Holds(m) && !p.Run.RestoresFile()
 		if m.CredentialProblem != "" && !p.provisioned(m) && !loginsGo {
 			p.Refuse("%s", m.CredentialProblem)
 		}
@@ -170,7 +170,7 @@ func (p *Plan) refuseForSpace(m *cluster.Member, space remote.Space, need int64)
 func (p *Plan) checkVersion(source *cluster.Member, name, version string) {
 	data := cluster.DataMinor(source.Disk())
 	// The survivor alone raises the new cluster's version to its own. A backup has no log, so it may be of any age.
-	if p.Run.Restores() && (name != p.Run.Survivor() || p.Cluster.Backup != nil) {
+	if p.Run.Restores() && (name != p.Run.Survivor() || p.Run.RestoresFile()) {
 		data = max(data, cluster.Minor(p.Cluster.Named(p.Run.Survivor()).EtcdVersion()))
 	}
 	if !cluster.CanRunData(version, data) {

@@ -58,6 +58,9 @@ func (p *Plan) rebuildOn(survivor *cluster.Member, joins func(*cluster.Member) b
 	}
 	steps.AddFence(&p.Plan, journal.Host.Touched)
 	p.Add(steps.Rank)
+	if s := p.Run.Salvage; s != nil {
+		p.AddAbout(steps.Salvage, strings.Join(slices.Sorted(slices.Values(s.Sources)), ", "))
+	}
 	addRestoreAndJoins(&p.Plan)
 	// etcd refuses an old auth token at once only if the new log starts above the old log, whose end only a disk knows.
 	if backup := p.Cluster.Backup; backup != nil && backup.Disk.AuthEnabled && len(p.Contenders()) == 0 {
@@ -70,6 +73,8 @@ func addRestoreAndJoins(p *engine.Plan) {
 	run, survivor := p.Run, p.Run.Survivor()
 	if step := p.AddAbout(steps.Restore, survivor); run.Backup != nil {
 		step.Text = "restore the backup on " + survivor + " as a new cluster of one"
+	} else if run.Salvage != nil {
+		step.Text = "restore that file on " + survivor + " as a new cluster of one"
 	}
 	steps.AddSetAside(p)
 	p.AddAbout(steps.Install, survivor)
@@ -81,7 +86,7 @@ func addRestoreAndJoins(p *engine.Plan) {
 	steps.AddControlPlane(p, *run.Host(survivor))
 	p.Distro.AddSteps(p, engine.AfterFirstMember)
 	steps.AddJoins(p)
-	if run.Backup == nil {
+	if !run.RestoresFile() {
 		p.AddAbout(steps.Snapshot, survivor)
 	}
 	steps.AddVerify(p)

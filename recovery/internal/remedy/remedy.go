@@ -22,6 +22,7 @@ type remedy struct {
 
 // remedies are tried in this order, and the first that applies is taken. Each has a file of its own.
 var remedies = []remedy{
+	salvage,       // damage leaves no gentler way, or the operator has asked to roll a backup forward
 	restoreBackup, // the operator has asked for it
 	doubt,         // the facts allow no verdict
 	noData,
@@ -54,6 +55,8 @@ type Plan struct {
 	engine.Plan
 	// UndoLoss is what an undo gives up, or nil.
 	UndoLoss *journal.Loss
+	// ToSalvage asks for a trial of these disks, on the first one's host. The plan is to be made again with its result.
+	ToSalvage []*cluster.Member
 
 	request Request
 	// badUsage is set by a remedy that the request cannot be meant for.
@@ -88,11 +91,14 @@ func Make(c *cluster.Facts, request Request) (*Plan, error) {
 		return nil, err
 	}
 	if unfinished == nil || !p.takeUp(unfinished) {
+		if c.Salvage == nil {
+			p.ToSalvage = p.toSalvage()
+		}
 		remedies[slices.IndexFunc(remedies, func(r remedy) bool { return r.applies(p) })].plan(p)
 		if p.badUsage != nil {
 			return nil, p.badUsage
 		}
-		if p.Run != nil {
+		if p.explainFailedSalvage(); p.Run != nil {
 			p.Run.Warn(c.Notes...)
 			p.listUnknownRuns()
 		}
@@ -126,7 +132,7 @@ func (p *Plan) requireConsent() {
 		return
 	}
 	// Until its fence, the cluster that a backup will replace can take more writes.
-	mayHaveGrown := p.Run.Backup != nil && !p.Run.Did(journal.Fence, "")
+	mayHaveGrown := p.Run.GivenBackup() != nil && !p.Run.Did(journal.Fence, "")
 	unapproved := len(p.Run.Losses) > 0 && (!p.Resumed || mayHaveGrown)
 	if unapproved || len(p.newLosses) > 0 {
 		p.offer(acceptingLoss, "The plan gives up data, as listed. If that is right, add --accept-data-loss.")

@@ -14,6 +14,8 @@ func rerank(run *journal.Run, stopped *cluster.Facts) error {
 	d, check := cluster.Diagnose(stopped, run.Survivor()), checkSurvivor
 	if run.Backup != nil {
 		check = checkNothingNewer
+	} else if run.Salvage != nil {
+		check = checkSalvageSources
 	}
 	turnToBetterLog(d, run)
 	if err := check(d, run); err != nil {
@@ -21,7 +23,7 @@ func rerank(run *journal.Run, stopped *cluster.Facts) error {
 	}
 	for i, host := range run.Hosts {
 		if m := stopped.Of(host); m != nil {
-			run.Hosts[i].Ranked = journal.Position(m.Disk().Last)
+			run.Hosts[i].Ranked = m.RankedIn(run)
 		}
 	}
 	run.HighestRevision = max(run.HighestRevision, stopped.HighestRevision())
@@ -40,7 +42,11 @@ func checkSurvivor(d *cluster.Diagnosis, run *journal.Run) error {
 	if survivor == nil || !survivor.Readable() || !survivor.Disk().HasData {
 		return fmt.Errorf("the data on %s is no longer usable", run.Survivor())
 	}
-	if loss := run.Unapproved(d.LossesFrom(survivor)); loss != nil {
+	return requireApproved(run, d.LossesFrom(survivor))
+}
+
+func requireApproved(run *journal.Run, losses []journal.Loss) error {
+	if loss := run.Unapproved(losses); loss != nil {
 		return fmt.Errorf("the disks changed before they were fenced, and this was not in the plan: %s", loss.Text)
 	}
 	return nil

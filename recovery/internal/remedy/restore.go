@@ -1,9 +1,12 @@
 package remedy
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/requorum/requorum/recovery/internal/cluster"
 	"github.com/requorum/requorum/recovery/internal/journal"
@@ -40,6 +43,7 @@ func (p *Plan) planRestore() {
 		p.Run.Hosts[i].Ranked = journal.Position(p.Cluster.Of(host).Disk().Last)
 	}
 	p.listLossesSinceBackup()
+	p.offerToRollForward()
 	p.checkAbsent(cluster.Where(p.Members, func(m *cluster.Member) bool { return joins(m) || m.Alive() }))
 	p.preflight(&cluster.Member{Host: remote.Facts{Disk: backup.Disk}, NeededKeys: backup.NeededKeys})
 }
@@ -104,13 +108,33 @@ func (p *Plan) listLossesSinceBackup() {
 			add([]*cluster.Member{m}, "Any data on %s that only its lost configuration would have led to is given up unseen.",
 				m.Name)
 		}
-		if disk := m.Disk(); disk.Unusable && max(disk.Revision, disk.RevisionBound) > backup.Revision {
+		if disk := m.Disk(); disk.Unusable &&
+			(max(disk.Revision, disk.RevisionBound) > backup.Revision || backup.Later[m].Writes > 0) {
 			add([]*cluster.Member{m}, "The data on %s may be newer than the backup, but cannot be used: %s",
 				m.Name, strings.Join(disk.Damage, " "))
 		} else if h := p.HistoryOf(m); h != nil && h.NewlyFounded && h.HasData() {
 			p.Warn("%s was wiped and has founded a new cluster. What that holds is set aside.", m.Name)
 		}
 	}
+}
+
+// offerToRollForward says what a rollback need not lose.
+func (p *Plan) offerToRollForward() {
+	later := p.Cluster.Backup.Later
+	logs := cluster.Where(p.Cluster.Members, func(m *cluster.Member) bool { return later[m].Writes > 0 })
+	if len(logs) == 0 || len(p.Run.Losses) == 0 {
+		return
+	}
+	best := slices.MaxFunc(logs, func(a, b *cluster.Member) int {
+		return cmp.Or(cluster.TrueFirst(later[b].Reaches, later[a].Reaches), later[a].Writes-later[b].Writes)
+	})
+	offer := fmt.Sprintf("The log on %s holds %s made since the backup. \"--to latest\" would keep them",
+		best.Name, english.Plural(later[best].Writes, "write", ""))
+	if !later[best].Reaches {
+		offer += " as far as it can: that log does not reach back to the backup"
+	}
+	last := &p.Run.Losses[len(p.Run.Losses)-1]
+	last.Text += "\n" + offer + "."
 }
 
 // checkNothingNewer notices a cluster that took writes after a plan that showed no loss was made.
@@ -134,7 +158,7 @@ func checkNothingNewer(d *cluster.Diagnosis, run *journal.Run) error {
 
 // checkSameBackup keeps a resume from restoring another backup than the run began with.
 func (p *Plan) checkSameBackup() {
-	began, given := p.Run.Backup, p.Cluster.Backup
+	began, given := p.Run.GivenBackup(), p.Cluster.Backup
 	switch {
 	case given != nil && began == nil:
 		p.undoFirst("Run %s is unfinished, and restores no backup. "+
@@ -142,5 +166,8 @@ func (p *Plan) checkSameBackup() {
 	case given != nil && (given.Revision != began.Revision || given.Keys != began.Keys):
 		p.undoFirst("Run %s is unfinished, and restores another backup, %s. "+
 			"Resume it with that, or go back with \"requorum undo\" first.", p.Run.ID, began.Name)
+	case given != nil && given.RollsForward && (p.Run.Salvage == nil || p.Run.Salvage.ToRevision != given.ToRevision):
+		p.undoFirst("Run %s is unfinished, and restores the backup to another point. "+
+			"Resume it without --to, or go back with \"requorum undo\" first.", p.Run.ID)
 	}
 }

@@ -41,6 +41,8 @@ func (p *Plan) warnOfOldTails() {
 	}
 }
 
+const unseenLogs = "The logs of %s cannot be read. They may have held last writes that never reached %s."
+
 // warnOfUnseenLogs says where acknowledged writes could have been that no readable disk has.
 func (p *Plan) warnOfUnseenLogs(survivor *cluster.Member) {
 	for _, m := range p.InState(cluster.StateDamaged) {
@@ -57,8 +59,7 @@ func (p *Plan) warnOfUnseenLogs(survivor *cluster.Member) {
 	})
 	// A write is acknowledged once a quorum has it, so it is lost only if a whole quorum is unseen.
 	if len(unseen) >= p.Main.Quorum() {
-		p.Warn("The logs of %s cannot be read. They may have held last writes that never reached %s.",
-			cluster.List(unseen), survivor.Name)
+		p.Warn(unseenLogs, cluster.List(unseen), survivor.Name)
 	}
 }
 

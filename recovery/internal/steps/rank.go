@@ -93,6 +93,6 @@ func writtenBehindTheFence(run *journal.Run, c *cluster.Facts) []string {
 	}
 	return run.Names(func(h journal.Host) bool {
 		m := c.Of(h)
-		return m != nil && h.Touched() && m.Disk().HasData && journal.Position(m.Disk().Last) != h.Ranked
+		return m != nil && h.Touched() && m.Disk().HasData && m.RankedIn(run) != h.Ranked
 	})
 }

@@ -36,7 +36,7 @@ func restore(ctx context.Context, e *engine.Env, _ journal.Step) error {
 		AcceptDamage:  e.AcceptDataLoss || approvedDamage,
 		ServerVersion: run.ServerVersion,
 		Ranked:        snapshot.Position(run.Host(survivor).Ranked),
-		FromBackup:    run.Backup != nil,
+		FromBackup:    run.RestoresFile(),
 	}
 	for _, host := range run.Hosts {
 		request.IndexFloor = max(request.IndexFloor, host.Ranked.Index)
@@ -51,6 +51,10 @@ func restore(ctx context.Context, e *engine.Env, _ journal.Step) error {
 	if b := run.Backup; b != nil && (got.Revision != b.Revision || got.Keys != b.Keys) {
 		return fmt.Errorf("the restored copy has %d keys at revision %d, and the backup had %d at %d",
 			got.Keys, got.Revision, b.Keys, b.Revision)
+	}
+	if s := run.Salvage; s != nil && (got.Revision != s.Account.Revision || got.Keys != s.Account.Keys) {
+		return fmt.Errorf("the restored copy has %d keys at revision %d, and the salvage had %d at %d",
+			got.Keys, got.Revision, s.Account.Keys, s.Account.Revision)
 	}
 	run.ClusterID = restored.ClusterID
 	run.Restored = &journal.Restored{

@@ -64,6 +64,13 @@ func (s *Session) blockedPeers(ctx context.Context, from *cluster.Member, peers 
 	return slices.DeleteFunc(blocked, func(name string) bool { return name == "" }), err
 }
 
+// CheckCredentials repeats that part of Inspect, for when a salvage has shown whose logins count.
+func (s *Session) CheckCredentials(ctx context.Context) {
+	for _, m := range cluster.Where(s.Cluster.Members, (*cluster.Member).Configured) {
+		m.CredentialProblem = s.credentialProblem(ctx, m)
+	}
+}
+
 func (s *Session) credentialProblem(ctx context.Context, m *cluster.Member) string {
 	clientURL := localClientURL(*m.Etcd())
 	if clientURL == "" {
@@ -76,13 +83,19 @@ func (s *Session) credentialProblem(ctx context.Context, m *cluster.Member) stri
 			"renew them, or give one with --cert and --key", m.Name)
 	}
 	data, backup := m.Disk(), s.Cluster.Backup
-	if backup != nil {
+	switch {
+	case s.Cluster.Salvaged():
+		data = &s.Cluster.Salvage.Disk
+	case backup != nil:
 		data = &backup.Disk
 	}
 	if !data.AuthEnabled {
 		return ""
 	}
 	if login := s.credentials.Login; login != nil {
+		if s.Cluster.Salvaged() {
+			return s.Cluster.Salvage.LoginProblem
+		}
 		if backup != nil {
 			return backup.LoginProblem
 		}

@@ -109,6 +109,9 @@ func (s *Session) identity(m *cluster.Member) (identity, bool) {
 	if backup := s.Cluster.Backup; backup != nil {
 		administrators = append(administrators, backup.Disk.RootUsers...)
 	}
+	if s.Cluster.Salvaged() {
+		administrators = append(administrators, s.Cluster.Salvage.Disk.RootUsers...)
+	}
 	return chooseIdentity(pairs, m.Host.Certificates.ClientCAs, administrators, m.Host.Clock)
 }
 

@@ -34,6 +34,8 @@ type Session struct {
 	byURL map[string]*clients.Etcd
 	// stale are peer URLs that a configuration names, and that lead to no host of this cluster.
 	stale []string
+	// loans has the path, on the host that has borrowed it, of each file that a salvage has copied.
+	loans map[loan]string
 }
 
 // link holds what facts must not: connections and secrets.
@@ -56,6 +58,7 @@ func newSession(target Target, need Need) (*Session, error) {
 	return &Session{
 		Cluster: &cluster.Facts{Backup: need.Backup}, Target: target, Observe: target.Observe, need: need, credentials: own,
 		links: map[*cluster.Member]*link{}, owners: map[string]*cluster.Member{}, byURL: map[string]*clients.Etcd{},
+		loans: map[loan]string{},
 	}, err
 }
 

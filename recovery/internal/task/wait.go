@@ -109,3 +109,22 @@ func (c Condition) explanation(ctx context.Context) string {
 	defer cancel()
 	return c.Explain(ctx)
 }
+
+// Watchdog is for one long call to a host. It cancels the call when the host stops reporting progress.
+func Watchdog(
+	ctx context.Context, timeout time.Duration, report func(done, total int64),
+) (_ context.Context, progress func(done, total int64), stop func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	limit := 2*time.Minute + timeout // some phases of a large restore report nothing for a while
+	timer := time.AfterFunc(limit, func() {
+		cancel(fmt.Errorf("the host made no progress for %s; look for a hung disk", limit))
+	})
+	progress = func(done, total int64) {
+		timer.Reset(limit)
+		report(done, total)
+	}
+	return ctx, progress, func() {
+		timer.Stop()
+		cancel(nil)
+	}
+}

@@ -30,6 +30,7 @@ type Agent struct {
 	lockMu        sync.Mutex
 	lock          *os.File
 	held          heldFiles
+	work          workDir
 	unsigned      *provisioning
 }
 
@@ -58,6 +59,7 @@ func ForSandbox(configFile string, supervisor runtime.Supervisor) *Agent {
 func (a *Agent) Serve(conn io.ReadWriteCloser, sentinels wire.Sentinels) error {
 	defer a.unlock()
 	defer a.held.release()
+	defer a.work.remove()
 	return api.Serve(a, conn, sentinels)
 }
 

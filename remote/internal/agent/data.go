@@ -78,7 +78,7 @@ type RestoreRequest struct {
 	ServerVersion string
 	// Ranked is where the stopped log was found to end. A restore that salvages less fails.
 	Ranked snapshot.Position
-	// FromBackup restores the backup that the run has staged, in the place of the host's own data.
+	// FromBackup restores the backup that the run has staged, or what it has salvaged, in the place of the host's own data.
 	FromBackup bool
 }
 
@@ -105,7 +105,7 @@ func (a *Agent) restore(ctx context.Context, req RestoreRequest, progress wire.P
 		Dirs: rec.Locate(changes.Live), AcceptDamage: req.AcceptDamage, ServerVersion: req.ServerVersion, Progress: progress,
 	}
 	if req.FromBackup {
-		source = snapshot.Source{File: rec.stagedBackup(), Progress: progress}
+		source = snapshot.Source{File: rec.stagedBackup(), AcceptDamage: req.AcceptDamage, Progress: progress}
 		if err := rec.prepareDataDir(); err != nil {
 			return restored, err
 		}

@@ -37,6 +37,8 @@ type Input struct {
 
 // Options are for Unpack.
 type Options struct {
+	// Damaged leaves the database unchecked, and takes a file of no known kind for one that has lost its header.
+	Damaged    bool
 	Identities []age.Identity
 	// TempDir is empty for the system's temporary directory.
 	TempDir string

@@ -51,7 +51,7 @@ func namesIn(dir string) (names []string, err error) {
 
 func (u *unpacker) directory(dir string) error {
 	if member, ok := memberDir(dir); ok {
-		if isLoneDatabase(member) {
+		if isLoneDatabase(member) && !u.opts.Damaged {
 			u.Format = append(u.Format, DataDir)
 			return u.database(filepath.Join(member, "snap", "db"))
 		}

@@ -78,10 +78,10 @@ func (u *unpacker) path(path string) error {
 	if err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
-	switch kind, _ := Sniff(head[:n]); kind {
-	case Snapshot:
+	switch kind, known := Sniff(head[:n]); {
+	case kind == Snapshot, !known && u.opts.Damaged:
 		return u.database(path)
-	case Zip:
+	case kind == Zip:
 		if err := u.enter(Zip); err != nil {
 			return err
 		}
@@ -157,6 +157,9 @@ func (u *unpacker) database(path string) error {
 		kind = Snapshot
 	}
 	u.Source.File, u.Source.Label, u.Format = path, u.subject(), append(u.Format, kind)
+	if u.opts.Damaged {
+		return nil
+	}
 	return err
 }
 

@@ -97,7 +97,7 @@ func paddedHashEnd(ctx context.Context, f *os.File, tx *Tx, size int64) (int64, 
 // BadIfCorrupt turns a *CorruptError into a fileio.ErrBad that names the file.
 func BadIfCorrupt(name string, err error) error {
 	if corrupt, ok := errors.AsType[*CorruptError](err); ok {
-		return fileio.Badf("%s is corrupt: %s; use another backup", name, corrupt.Reason)
+		return fileio.Badf("%s is corrupt: %s; use another backup, or \"requorum snapshot salvage\"", name, corrupt.Reason)
 	}
 	return err
 }

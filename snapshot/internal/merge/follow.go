@@ -354,7 +354,7 @@ func (f *follower) apply(o outcome) {
 		if !e.guarded {
 			e.replaced = t.replaced
 		}
-		if e.modified, e.trust = f.revision, certain; f.guessing || f.spoiled {
+		if e.modified, e.trust = f.revision, certain; (f.guessing || f.spoiled) && (e.exists || !o.runs) {
 			e.trust = pending
 		}
 		if e.created == 0 || e.created > e.modified {
@@ -388,9 +388,9 @@ func (f *follower) settle(revision int64, right bool) {
 		case right && t.trust == pending:
 			t.trust = certain
 		case t.trust == pending || contradicted:
-			t.trust, t.modified = unsure, min(t.modified, revision)
-			t.created = min(t.created, t.modified)
+			t.trust = unsure
 		}
+		t.created, t.modified = min(t.created, revision), min(t.modified, revision)
 	}
 	f.touched, f.guessing, f.spoiled, f.lastSettled = f.touched[:0], false, false, revision
 	f.advance(revision)

@@ -25,6 +25,8 @@ type outcome struct {
 	guessed bool
 	// unprovable says that the request may have taken a revision in another way.
 	unprovable bool
+	// runs says that the request surely did what it asks for. Only what a deletion found may be unknown.
+	runs bool
 	// compared is the mod revision that the request wants of each key.
 	compared map[int32]int64
 }
@@ -47,6 +49,7 @@ type evaluation struct {
 
 func (f *follower) evaluate(index uint64, request *pb.InternalRaftRequest, verdict Verdict) outcome {
 	e := evaluation{follower: f, entry: index, outcome: outcome{compared: map[int32]int64{}, guessed: verdict == MayPass}}
+	e.runs = verdict == Passed && request.Txn == nil && request.LeaseRevoke == nil
 	e.puts, _ = raftlog.Mutations(request)
 	switch {
 	case verdict == Refused:

@@ -27,7 +27,7 @@ type Options struct {
 	// else the first of all, says which history is meant, and a source of another history is an error.
 	Sources []Source `json:"sources"`
 	// Spares are database files that are used if they prove to be of that history, and passed over if not.
-	Spares []string `json:"spares,omitempty"`
+	Spares []Source `json:"spares,omitempty"`
 	// ToRevision, unless it is 0, ends the data there. It needs a whole database that is no newer.
 	ToRevision int64 `json:"toRevision,omitempty"`
 	// AcceptDataLoss allows a result that is not complete.
@@ -145,11 +145,16 @@ func (c *combining) chooseSpan() {
 	}
 	for _, span := range slices.Backward(c.log.Spans) {
 		continues := func(db *image) bool { return db.Index() >= max(span.Base, 1) && db.Index() <= span.Last() }
-		if slices.ContainsFunc(c.databases, continues) || span.Base == 0 && c.log.RestoredAt == 0 {
+		if slices.ContainsFunc(c.databases, continues) || c.founds(span) {
 			c.span = span
 			return
 		}
 	}
+}
+
+// founds reports whether a span starts from the empty database of a new cluster.
+func (c *combining) founds(span *raftlog.Span) bool {
+	return span.Base == 0 && span.Last() > 0 && c.log.RestoredAt == 0
 }
 
 // unreached has a sentence for each backup that is older than the log.

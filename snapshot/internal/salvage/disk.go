@@ -39,6 +39,8 @@ type Disk struct {
 	// Last is the last entry of the intact log, or the snapshot or consistent
 	// index when no entry follows that.
 	Last Position `json:"last"`
+	// LogEnd is the last entry that can be read in the log, even if no database leads up to it.
+	LogEnd Position `json:"logEnd,omitzero"`
 	// CommitIndex is the larger of the stored commit index and AppliedIndex.
 	CommitIndex uint64 `json:"commitIndex"`
 	// AppliedIndex is the database's consistent index.

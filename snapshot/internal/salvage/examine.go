@@ -59,6 +59,9 @@ func (f *files) examine(ctx context.Context) (Disk, error) {
 		return Disk{}, err
 	}
 	e.describeKubernetes()
+	if e.unusable && len(e.Members) == 0 {
+		e.Members = f.lastMembership().list()
+	}
 	var err error
 	e.Fingerprint, err = json.Marshal(e.history)
 	return e.Disk, err
@@ -82,6 +85,10 @@ func (e *examination) readState(ctx context.Context) error {
 		// An entry moves the revision by one at most.
 		RevisionBound:  db.revision + int64(e.highestIndex()-db.applied.Index+e.log.Hidden),
 		ClusterVersion: db.clusterVersion, StorageVersion: db.storageVersion,
+	}
+	if n := len(e.log.Spans); n > 0 {
+		span := e.log.Spans[n-1]
+		e.LogEnd = Position{span.Term(span.Last()), span.Last()}
 	}
 	members, known, err := e.knownMembership()
 	if err != nil {

@@ -11,6 +11,9 @@ import (
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/raft/v3/raftpb"
 
+	"github.com/requorum/requorum/snapshot/internal/boltfile"
+	"github.com/requorum/requorum/snapshot/internal/fileio"
+	"github.com/requorum/requorum/snapshot/internal/keyspace"
 	"github.com/requorum/requorum/snapshot/internal/raftlog"
 )
 
@@ -187,4 +190,38 @@ func (as alarms) list() []Alarm {
 	return slices.SortedFunc(maps.Keys(as), func(a, b Alarm) int {
 		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.MemberID, b.MemberID))
 	})
+}
+
+// lastMembership is for a disk that cannot be used as it is. Its member list still leads to the other hosts.
+func (f *files) lastMembership() membership {
+	db := emptyDatabase()
+	_ = fileio.GuardMmap(func() error { return f.readDamagedMembers(db) }) // a .snap file may do
+	paths, _ := f.snapFiles(".snap")
+	for i := 0; len(db.members.current) == 0 && i < len(paths); i++ {
+		if stored, _, ok := readV2Membership(paths[i]); ok {
+			return stored
+		}
+	}
+	return db.members
+}
+
+func (f *files) readDamagedMembers(into *database) error {
+	mapped, err := mapImage(f.mainDatabase())
+	if err != nil {
+		return err
+	}
+	defer mapped.Close()
+	for _, root := range mapped.Roots() {
+		mapped.Walk(root, "members", func(leaf boltfile.Leaf) {
+			for _, pair := range leaf.Pairs {
+				if keyspace.WellFormed("members", pair.Key, pair.Value) {
+					into.take("members", pair.Key, pair.Value)
+				}
+			}
+		})
+		if len(into.members.current) > 0 {
+			break
+		}
+	}
+	return nil
 }

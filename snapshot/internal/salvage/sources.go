@@ -77,9 +77,9 @@ func (s *sources) open(ctx context.Context, options Options) error {
 			return fileio.BadIfUnreadable(err)
 		}
 	}
-	for _, path := range options.Spares {
+	for _, spare := range options.Spares {
 		// A spare that cannot be read is as good as none.
-		_ = s.openDatabase(ctx, &image{path: path, spare: true}, path, false)
+		_ = s.openDatabase(ctx, &image{path: spare.File, spare: true}, spare.name(), false)
 	}
 	if len(s.databases) == 0 && len(s.logs) == 0 {
 		return fileio.Badf("%s holds no etcd data that can be read. %s", options.Sources[0].name(), strings.Join(s.faults, " "))
@@ -132,18 +132,22 @@ func ofAnotherHistory(name, why string) error {
 	return fileio.Badf("%s is not of the same history as the other data: %s; leave it out", name, why)
 }
 
-func (s *sources) openDatabase(ctx context.Context, db *image, name string, ofMember bool) error {
-	if info, err := os.Stat(db.path); err != nil {
-		return err
+func mapImage(path string) (*boltfile.Image, error) {
+	if info, err := os.Stat(path); err != nil {
+		return nil, err
 	} else if !info.Mode().IsRegular() {
-		return boltfile.Corrupt("it is not a regular file")
+		return nil, boltfile.Corrupt("it is not a regular file")
 	}
-	file, err := os.Open(db.path)
+	file, err := os.Open(path)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer file.Close()
-	if db.mapped, err = boltfile.MapImage(file); err != nil {
+	return boltfile.MapImage(file)
+}
+
+func (s *sources) openDatabase(ctx context.Context, db *image, name string, ofMember bool) (err error) {
+	if db.mapped, err = mapImage(db.path); err != nil {
 		return err
 	}
 	s.closers, db.headers = append(s.closers, db.mapped.Close), bytes.Clone(db.currentHeaders())

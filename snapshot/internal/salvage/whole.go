@@ -74,7 +74,7 @@ func (c *combining) bases(records *merge.Records) (bases []base) {
 	slices.SortStableFunc(bases, func(a, b base) int {
 		return cmp.Or(cmp.Compare(b.commit.Revision, a.commit.Revision), cmp.Compare(b.commit.Index, a.commit.Index))
 	})
-	if c.span.Base == 0 && c.span.Last() > 0 && c.log.RestoredAt == 0 {
+	if c.founds(c.span) {
 		bases = append(bases, base{})
 	}
 	return bases

@@ -43,10 +43,20 @@ type Backup struct {
 
 // Open unpacks the backup that name means.
 func Open(ctx context.Context, name string, options Options) (*Backup, error) {
+	return open(ctx, name, options, false)
+}
+
+// OpenDamaged is Open for a database that need not be whole.
+func OpenDamaged(ctx context.Context, name string, options Options) (*Backup, error) {
+	return open(ctx, name, options, true)
+}
+
+func open(ctx context.Context, name string, options Options, damaged bool) (*Backup, error) {
 	loc, err := locate(ctx, name, options)
 	if err != nil {
 		return nil, err
 	}
+	loc.damaged = damaged
 	entry, err := loc.choose(ctx)
 	if err != nil {
 		return nil, err
@@ -130,8 +140,9 @@ func (l *location) unpack(ctx context.Context, entry Entry, work *fileio.Scratch
 	if l.passphrase != nil {
 		identities = append(identities, l.passphrase)
 	}
-	return archive.Unpack(ctx, archive.Input{Path: path, Name: entry.Name},
-		archive.Options{Identities: identities, TempDir: work.Path, MaxBytes: l.MaxBytes, Progress: l.Progress})
+	return archive.Unpack(ctx, archive.Input{Path: path, Name: entry.Name}, archive.Options{
+		Identities: identities, TempDir: work.Path, MaxBytes: l.MaxBytes, Progress: l.Progress, Damaged: l.damaged,
+	})
 }
 
 // clockSlack is how far another machine's clock may be ahead of this one's.

@@ -47,6 +47,8 @@ type location struct {
 	only       *Entry
 	identities []age.Identity
 	passphrase archive.Passphrase
+	// damaged is archive.Options.Damaged.
+	damaged bool
 }
 
 func newLocation(name string, options Options) (_ *location, err error) {
