@@ -374,8 +374,8 @@ func (c *client) trySalvage(t testing.TB, sources ...snapshot.Source) salvaged {
 	switch keys := c.unaccounted(s.Account, s.live); {
 	case len(keys) > 0:
 		got, want := s.live[keys[0]], c.record[keys[0]]
-		s.wrong = fmt.Sprintf("%d differences are not accounted for; %s, last changed at %d, is %.20v, want %.20v",
-			len(keys), keys[0], c.changed[keys[0]], got, want)
+		s.wrong = fmt.Sprintf("%d differences are not accounted for; %s, last changed at %d, is %.20q at %d, want %.20q at %d",
+			len(keys), keys[0], c.changed[keys[0]], got.value, got.modified, want.value, want.modified)
 	case s.Verdict == snapshot.Complete && leases != len(c.leases):
 		s.wrong = fmt.Sprintf("it has %d leases, want %d", leases, len(c.leases))
 	case s.Keys != int64(len(s.live)):

@@ -141,7 +141,7 @@ func (c *tally) addSalvage(row string, s salvaged, pages int) {
 func TestSalvageAccountsForEveryDifference(t *testing.T) {
 	t.Parallel()
 	count := must(strconv.Atoi(cmp.Or(os.Getenv("REQUORUM_SALVAGES"), "60")))(t)
-	wrecks := []*wreck{sharedWreck(t), newWreck(t, "3.5", false, true), newWreck(t, "3.7", false, false)}
+	wrecks := []*wreck{newWreck(t, "3.6", true, true), newWreck(t, "3.5", false, true), newWreck(t, "3.7", false, false)}
 	if count > 100 {
 		wrecks = append(wrecks, newWreck(t, "3.4", true, true), newWreck(t, "3.4", false, true),
 			newWreck(t, "3.5", true, true), newWreck(t, "3.6", false, true), newWreck(t, "3.7", true, true))
@@ -190,4 +190,3 @@ func TestSalvageAccountsForEveryDifference(t *testing.T) {
 	}
 }
 
-func sharedWreck(t testing.TB) *wreck { return newWreck(t, "3.6", true, true) }

@@ -1,11 +1,14 @@
 package merge
 
 import (
+	"bytes"
 	"context"
 	"slices"
 	"sort"
 
 	"github.com/cespare/xxhash/v2"
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/requorum/requorum/snapshot/internal/raftlog"
 )
@@ -17,7 +20,11 @@ type anchor struct {
 	revision int64
 	// writes counts the entries up to this one that may have taken a revision.
 	writes int64
+	// wants is the mod revision that the entry requires of its key, or noGuard.
+	wants int64
 }
+
+const noGuard = -1
 
 // content is what a client chose for a key.
 type content struct {
@@ -36,13 +43,18 @@ type requests struct {
 	leased map[int64][]int32
 	// firstMention is the first entry that grants or revokes each lease.
 	firstMention map[int64]uint64
-	writes       int64
+	// writesUpTo counts, for each commit's consistent index, the entries that may have taken a revision.
+	writesUpTo map[uint64]int64
+	writes     int64
 }
 
 func (r *Records) readRequests(ctx context.Context, log Log) (*requests, error) {
 	all := &requests{
 		puts: map[content]anchor{}, inheriting: map[int32]bool{},
-		leased: map[int64][]int32{}, firstMention: map[int64]uint64{},
+		leased: map[int64][]int32{}, firstMention: map[int64]uint64{}, writesUpTo: map[uint64]int64{},
+	}
+	for _, c := range r.commits() {
+		all.writesUpTo[c.Index] = 0
 	}
 	var outline raftlog.Outline
 	err := log.Each(ctx, log.Span, 0, func(e raftlog.Entry) error {
@@ -63,14 +75,17 @@ func (r *Records) readRequests(ctx context.Context, log Log) (*requests, error) 
 			all.writes++
 		}
 		for _, put := range outline.Puts {
-			all.seePut(r.intern(put.Key), put, e.Index)
+			all.seePut(r.intern(put.Key), put, anchor{index: e.Index, writes: all.writes, wants: guardOf(&outline, put.Key)})
+		}
+		if _, wanted := all.writesUpTo[e.Index]; wanted {
+			all.writesUpTo[e.Index] = all.writes
 		}
 		return nil
 	})
 	return all, err
 }
 
-func (all *requests) seePut(key int32, put raftlog.Put, index uint64) {
+func (all *requests) seePut(key int32, put raftlog.Put, entry anchor) {
 	if put.IgnoreValue || put.IgnoreLease {
 		all.inheriting[key] = true
 	}
@@ -78,10 +93,19 @@ func (all *requests) seePut(key int32, put raftlog.Put, index uint64) {
 		all.leased[put.Lease] = append(all.leased[put.Lease], key)
 	}
 	c := content{key, xxhash.Sum64(put.Value), put.Lease}
-	if earlier, seen := all.puts[c]; seen && earlier.index != index {
-		index = 0
+	if earlier, seen := all.puts[c]; seen && earlier.index != entry.index {
+		entry.index = 0
 	}
-	all.puts[c] = anchor{index: index, writes: all.writes}
+	all.puts[c] = entry
+}
+
+func guardOf(o *raftlog.Outline, key []byte) int64 {
+	var c pb.Compare
+	single := o.Simple && o.ThenPuts == len(o.Puts) && len(o.Compares) == 1 && proto.Unmarshal(o.Compares[0], &c) == nil
+	if single && c.Target == pb.Compare_MOD && c.Result == pb.Compare_EQUAL && bytes.Equal(c.Key, key) {
+		return c.GetModRevision()
+	}
+	return noGuard
 }
 
 func (c *change) content() content {
@@ -90,7 +114,7 @@ func (c *change) content() content {
 }
 
 // findAnchors returns them in order.
-func (r *Records) findAnchors(log Log, all *requests) []anchor {
+func (r *Records) findAnchors(all *requests) []anchor {
 	var candidates []anchor
 	// An entry takes one revision at most, so no older record can be the log's.
 	window := r.between(span{start(r.top - all.writes), start(r.top + 1)})
@@ -102,16 +126,29 @@ func (r *Records) findAnchors(log Log, all *requests) []anchor {
 		a := all.puts[c.content()]
 		// An entry that the database had not reached can only be a second write of the same value.
 		db := c.leaf.database
-		mayHold := a.index <= db.Index() && db.Index() >= log.Span.Base
-		if c.leaf.loose && db.OfMember && !db.knowsEnd() {
-			mayHold = true
+		mayHold := a.index <= db.Index() || c.leaf.loose && db.OfMember && !db.knowsEnd()
+		if a.revision = c.revision; a.index == 0 || !mayHold || a.wants >= c.revision {
+			continue
 		}
-		if a.revision = c.revision; a.index != 0 && mayHold {
+		// Once one record is known to be the log's, all later ones are.
+		if len(candidates) > 0 || all.isOwnRecord(a, c) {
 			candidates = append(candidates, a)
 		}
 	}
 	candidates = slices.CompactFunc(candidates, func(a, b anchor) bool { return a.revision == b.revision })
 	return longestChain(candidates)
+}
+
+// isOwnRecord tells an entry's record from an older one with the same value, which is all that there is if the entry's
+// own is lost. Either the entry's guard shows that, or a commit is too few writes away.
+func (all *requests) isOwnRecord(a anchor, c *change) bool {
+	if a.wants > 0 || a.wants == 0 && c.parse().Version == 1 {
+		return true
+	}
+	return slices.ContainsFunc(c.leaf.database.Commits, func(commit *Commit) bool {
+		revisionsSince := max(commit.Revision, commit.compacted) - c.revision
+		return commit.endsWhole() && commit.Index >= a.index && revisionsSince <= all.writesUpTo[commit.Index]-a.writes
+	})
 }
 
 // longestChain drops the candidates that matched by chance. Among true anchors, the number of entries that took no

@@ -31,6 +31,8 @@ type Database struct {
 	OfMember bool
 	// Commits has one for each header, the newer first, and then at most one that no header leads to.
 	Commits []*Commit
+	// Headers counts the valid ones.
+	Headers int
 
 	image *boltfile.Image
 	// leaves has those of the key bucket by their page, as two commits share most.
@@ -107,7 +109,7 @@ func (r *record) place() keyspace.Place {
 func Read(ctx context.Context, name string, image *boltfile.Image) (*Database, error) {
 	db := &Database{Name: name, image: image, leaves: map[uint64]*leaf{}}
 	for _, root := range image.Roots() {
-		db.Commits = append(db.Commits, db.readCommit(root))
+		db.Commits, db.Headers = append(db.Commits, db.readCommit(root)), db.Headers+1
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}

@@ -102,7 +102,7 @@ func (r *Records) follow(ctx context.Context, log Log, leases *leases) (*followe
 	if f.requests, err = r.readRequests(ctx, log); err != nil {
 		return nil, err
 	}
-	if f.anchors = r.findAnchors(log, f.requests); len(f.anchors) == 0 {
+	if f.anchors = r.findAnchors(f.requests); len(f.anchors) == 0 {
 		f.anchors = r.anchorAtIndex(log)
 	}
 	f.prepare()
@@ -256,7 +256,8 @@ func (f *follower) take(index uint64, request *pb.InternalRaftRequest) {
 	}
 	inStep := !f.guessing && !f.spoiled && len(group) > 0
 	if inStep && o.guessed && !f.couldMake(request, group) {
-		return // the next revision is another entry's
+		f.doubt(f.reach(request)) // until the next revision has found its own entry
+		return
 	}
 	matches := o.takes && o.makes(group)
 	f.guessing = f.guessing || o.guessed && (!inStep || !matches)
@@ -311,7 +312,10 @@ func (o outcome) makes(group []*change) bool {
 func (f *follower) couldMake(request *pb.InternalRaftRequest, group []*change) bool {
 	first := group[0]
 	puts, deletes := raftlog.Mutations(request)
-	if first.deleted {
+	switch {
+	case first.deleted && request.LeaseRevoke != nil && f.stateOf(first.key).trust != certain:
+		return true // the key may have had any lease
+	case first.deleted:
 		return (len(deletes) > 0 || request.LeaseRevoke != nil) && slices.Contains(f.reach(request), first.key)
 	}
 	parsed := first.parse()

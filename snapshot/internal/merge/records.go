@@ -111,7 +111,7 @@ func (r *Records) knowsEnd() bool {
 }
 
 func (db *Database) knowsEnd() bool {
-	return len(db.image.Roots()) == 2 && db.Commits[0].endsWhole() && db.Commits[0].Index == db.Index()
+	return db.Headers == 2 && db.Commits[0].endsWhole() && db.Commits[0].Index == db.Index()
 }
 
 // parse returns a change's record. Its slices point into the file.

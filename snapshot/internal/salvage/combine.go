@@ -119,11 +119,7 @@ var errRetry = errors.New("try again")
 
 func (c *combining) build(ctx context.Context) error {
 	c.chooseSpan()
-	var databases []*merge.Database
-	for _, db := range c.databases {
-		databases = append(databases, db.Database)
-	}
-	records, err := merge.Merge(ctx, databases)
+	records, err := c.merge(ctx, func(*image) bool { return true })
 	if err != nil {
 		return err
 	}
@@ -135,6 +131,16 @@ func (c *combining) build(ctx context.Context) error {
 			c.ToRevision, strings.Join(slices.Concat(c.unreached(), c.damage(), []string{"Give another backup."}), " "))
 	}
 	return c.fromPages(ctx, records)
+}
+
+func (c *combining) merge(ctx context.Context, wanted func(*image) bool) (*merge.Records, error) {
+	var databases []*merge.Database
+	for _, db := range c.databases {
+		if wanted(db) {
+			databases = append(databases, db.Database)
+		}
+	}
+	return merge.Merge(ctx, databases)
 }
 
 // chooseSpan takes the last part of the log that continues a database, or else the last of all.

@@ -24,7 +24,18 @@ type base struct {
 
 // fromWhole replays the log onto the newest whole database that it continues. That loses nothing.
 func (c *combining) fromWhole(ctx context.Context, records *merge.Records) (done bool, _ error) {
-	for _, b := range c.bases(records) {
+	// Where databases contradict each other, one that looks whole may be the wrong one, unless the others are damaged.
+	trusted := func(*image) bool { return true }
+	if records.Disputed() {
+		sound := func(db *image) bool { return len(db.Faults()) == 0 }
+		among, err := c.merge(ctx, sound)
+		if err != nil {
+			return false, err
+		}
+		agree := !among.Disputed()
+		trusted = func(db *image) bool { return agree && sound(db) }
+	}
+	for _, b := range c.bases(trusted) {
 		salvaged, err := c.replayOnto(ctx, b)
 		// A repair is an error here too: the merge will find what the repair would.
 		rejected := isCorrupt(err) || errors.Is(err, ErrDamaged) || errors.As(err, new(*repair)) ||
@@ -59,14 +70,13 @@ func (c *combining) fromWhole(ctx context.Context, records *merge.Records) (done
 }
 
 // bases lists the candidates, newest first.
-func (c *combining) bases(records *merge.Records) (bases []base) {
+func (c *combining) bases(trusted func(*image) bool) (bases []base) {
 	for _, db := range c.databases {
 		for _, commit := range db.Commits {
 			tooNew := c.ToRevision > 0 && commit.Revision > c.ToRevision
-			// Where the databases contradict each other, one that looks whole may be the wrong one.
-			trusted := commit.Whole() && !db.badHash && !records.Disputed()
+			whole := commit.Whole() && !db.badHash && trusted(db)
 			pastLog := commit.Index > c.span.Last() && (db.OfMember || db.proven)
-			if trusted && !tooNew && commit.Index >= c.span.Base && (commit.Index <= c.span.Last() || pastLog) {
+			if whole && !tooNew && commit.Index >= c.span.Base && (commit.Index <= c.span.Last() || pastLog) {
 				bases = append(bases, base{db, commit})
 			}
 		}
@@ -113,7 +123,7 @@ func (c *combining) describe(b base, salvaged Salvage) string {
 	from := "The log alone"
 	if b.image != nil {
 		from = "The database " + b.Name
-		if b.commit != b.Commits[0] || len(b.mapped.Roots()) < 2 {
+		if b.commit != b.Commits[0] || b.Headers < 2 {
 			from += ", as its other header has it,"
 		}
 		if from += " is whole"; salvaged.Replayed == 0 {
