@@ -29,10 +29,12 @@ RIG_TEST = $(PURGE); $(ROOT_TEST) -v -run '$(RUN)' -skip '$(SKIP)' ./testdata/e2
 
 RACE_CODE := ./recovery/... ./remote/...
 # These sweeps repeat, some twenty times each, what other tests run once. The planner has no goroutine.
-RACE_SKIP ?= ^TestKilled(Rebuild|Replacement|Undo)|^TestPlansAreSafe
+# The large learner adds only size.
+RACE_SKIP ?= ^TestKilled(Rebuild|Replacement|Undo)|^TestPlansAreSafe|^TestALargeLearner
 
 .PHONY: build dist reference releaser test race race-build compat baseline vet lint linter rig
-.PHONY: e2e e2e-rig e2e-binary e2e-systemd e2e-kubeadm e2e-packages e2e-install soak soak-flips soak-model bench
+.PHONY: e2e e2e-rig e2e-binary e2e-systemd e2e-kubeadm e2e-packages e2e-install soak soak-flips soak-model
+.PHONY: soak-salvage bench
 
 build:
 	go build -ldflags='-s -w' -o bin/requorum ./cmd/requorum
@@ -114,6 +116,7 @@ soak: e2e
 	REQUORUM_TRIALS=100 go test ./snapshot/... -run TestNoAcknowledgedWriteIsLost -count=1 -timeout 3h
 	$(MAKE) soak-flips
 	$(MAKE) soak-model
+	$(MAKE) soak-salvage
 
 # The first lines are there because "go test" passes when no test matches.
 soak-flips:
@@ -123,6 +126,10 @@ soak-flips:
 soak-model:
 	go test ./recovery -list TestModel | grep ^Test
 	REQUORUM_SEEDS=200 go test ./recovery -run TestModel -v -count=1 -timeout 6h
+
+soak-salvage: rig
+	go test ./snapshot -list TestSalvageAccounts | grep ^Test
+	REQUORUM_SALVAGES=1000 REQUORUM_AGAINST_STOCK=1 $(ROOT_TEST) ./snapshot -run TestSalvageAccounts -v -timeout 3h
 
 # bin/bench.log has each run's steps.
 bench: RUN = TestBench

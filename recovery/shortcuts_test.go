@@ -1,9 +1,12 @@
 package recovery_test
 
 import (
+	"context"
 	"os"
 	"strings"
 	"testing"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/requorum/requorum/recovery"
 )
@@ -54,4 +57,22 @@ func TestNoShortcutIsTakenOnRequestOrOnAServingCluster(t *testing.T) {
 			t.Errorf("%s was sent a raft message in another member's name", name)
 		}
 	}
+}
+
+// A learner that has applied nothing but a snapshot counts its applied index as 0. Past 5,000 entries etcd then refuses
+// the learner's every proposal, its publish entry too, until another entry arrives.
+func TestALargeLearnerJoinsAnIdleClusterWithALongLog(t *testing.T) {
+	b := newBed(t, "3.6", 3, "unsafe-no-fsync: true")
+	b.write("m1", 5100)
+	for range 27 {
+		b.with("m1", "large writes", func(ctx context.Context, client *clientv3.Client) (err error) {
+			for i := 0; i < 10 && err == nil; i++ {
+				_, err = client.Put(ctx, "/barrier", strings.Repeat("x", 1<<20))
+			}
+			return err
+		})
+	}
+	b.wipe("m3")
+	b.run(plainRecover, recovery.OutcomeRecovered)
+	b.checkServes("m1", "m2", "m3")
 }

@@ -136,8 +136,8 @@ func (c *tally) addSalvage(row string, s salvaged, pages int) {
 	}
 }
 
-// TestSalvageAccountsForEveryDifference makes REQUORUM_SALVAGES trials. With REQUORUM_ETCD_3_4 set it adds that release,
-// and with REQUORUM_AGAINST_STOCK it gives stock etcd and bbolt the same files.
+// TestSalvageAccountsForEveryDifference makes REQUORUM_SALVAGES trials. Past 100 it adds more databases, etcd 3.4's too.
+// With REQUORUM_AGAINST_STOCK it gives stock etcd and bbolt the same files.
 func TestSalvageAccountsForEveryDifference(t *testing.T) {
 	t.Parallel()
 	count := must(strconv.Atoi(cmp.Or(os.Getenv("REQUORUM_SALVAGES"), "60")))(t)

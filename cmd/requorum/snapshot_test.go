@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -10,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -63,6 +65,23 @@ func TestSnapshotScripts(t *testing.T) {
 			"put": func(ts *testscript.TestScript, _ bool, args []string) {
 				_, err := member(ts).Client().Put(t.Context(), orPanic(strconv.Unquote(`"`+args[0]+`"`)), orPanic(strconv.Unquote(`"`+args[1]+`"`)))
 				ts.Check(err)
+			},
+			// fill COUNT puts keys of 300 bytes.
+			"fill": func(ts *testscript.TestScript, _ bool, args []string) {
+				client := member(ts).Client()
+				for i := range orPanic(strconv.Atoi(args[0])) {
+					orPanic(client.Put(t.Context(), fmt.Sprint("/filler/", i), strings.Repeat("x", 300)))
+				}
+			},
+			// zero FILE TEXT zeroes the pages that hold the text.
+			"zero": func(ts *testscript.TestScript, _ bool, args []string) {
+				db := []byte(ts.ReadFile(args[0]))
+				for page := range slices.Chunk(db, os.Getpagesize()) {
+					if bytes.Contains(page, []byte(args[1])) {
+						clear(page)
+					}
+				}
+				ts.Check(os.WriteFile(ts.MkAbs(args[0]), db, 0o600))
 			},
 			// cut FILE BYTES
 			"cut": func(ts *testscript.TestScript, _ bool, args []string) {

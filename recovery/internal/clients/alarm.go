@@ -19,3 +19,9 @@ func (e *Etcd) Disarm(ctx context.Context, kind pb.AlarmType) error {
 	}
 	return err
 }
+
+// CommitNothing adds an entry that changes nothing to the log. etcd lists its alarms through raft.
+func (e *Etcd) CommitNothing(ctx context.Context) error {
+	_, err := pb.NewMaintenanceClient(e.conn).Alarm(ctx, &pb.AlarmRequest{Action: pb.AlarmRequest_GET})
+	return err
+}

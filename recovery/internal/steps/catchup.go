@@ -32,6 +32,7 @@ type catchUp struct {
 	// published is when the cluster was first seen to know the learner's name.
 	published time.Time
 	began     time.Time
+	lastEntry time.Time
 	restarted bool
 	kills     podKills
 }
@@ -73,12 +74,25 @@ func (c *catchUp) serves(ctx context.Context) (err error) {
 	read, cancel := context.WithTimeout(ctx, max(stallGrace, min(time.Since(c.began)/4, task.TryTimeout)))
 	defer cancel()
 	if c.applied, err = c.learner.ReadLocal(read); err != nil {
+		c.sendEntry(ctx)
 		return cmp.Or(c.restartIfStalled(ctx), c.watchPod(ctx), err)
 	}
 	if c.applied < c.target {
 		return fmt.Errorf("it is at revision %d of %d", c.applied, c.target)
 	}
 	return inRunsCluster(c.Env)(ctx, c.learner)
+}
+
+// sendEntry is for an idle cluster. A learner that has applied only a snapshot counts its applied index as 0, and past
+// index 5,000 it refuses its own publish request as "too many requests" until it has applied an entry.
+func (c *catchUp) sendEntry(ctx context.Context) {
+	if time.Since(c.began) < time.Second || time.Since(c.lastEntry) < time.Second {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	_ = c.contact.CommitNothing(ctx) // the next try sends another
+	c.lastEntry = time.Now()
 }
 
 func (c *catchUp) progress(ctx context.Context) int64 {

@@ -60,7 +60,7 @@ func (f *files) examine(ctx context.Context) (Disk, error) {
 	}
 	e.describeKubernetes()
 	if e.unusable && len(e.Members) == 0 {
-		e.Members = f.lastMembership().list()
+		e.Members = f.lastMembership(ctx).list()
 	}
 	var err error
 	e.Fingerprint, err = json.Marshal(e.history)

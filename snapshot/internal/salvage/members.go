@@ -2,6 +2,7 @@ package salvage
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"maps"
 	"slices"
@@ -193,14 +194,21 @@ func (as alarms) list() []Alarm {
 }
 
 // lastMembership is for a disk that cannot be used as it is. Its member list still leads to the other hosts.
-func (f *files) lastMembership() membership {
+func (f *files) lastMembership(ctx context.Context) membership {
 	db := emptyDatabase()
 	_ = fileio.GuardMmap(func() error { return f.readDamagedMembers(db) }) // a .snap file may do
 	paths, _ := f.snapFiles(".snap")
 	for i := 0; len(db.members.current) == 0 && i < len(paths); i++ {
 		if stored, _, ok := readV2Membership(paths[i]); ok {
-			return stored
+			db.members = stored
 		}
+	}
+	// The list's index is unknown. Changes that the list has already come to nothing.
+	for _, span := range f.log.Spans {
+		_ = f.eachCommand(ctx, span, 0, func(_ raftlog.Entry, c raftlog.Command) error { // readLog has reported any error
+			db.members.apply(c, db.members)
+			return nil
+		})
 	}
 	return db.members
 }
