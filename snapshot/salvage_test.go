@@ -300,3 +300,20 @@ func TestSalvageNeverTurnsAuthOffUnasked(t *testing.T) {
 	options.DisableAuth = true
 	wantMention(t, must(snapshot.SalvageTo(t.Context(), filepath.Join(t.TempDir(), "db"), options))(t).Losses(), "authentication is OFF")
 }
+
+// The sector that was not written holds the end of an older and shorter leaf.
+func TestATornValueThatEndsInZerosIsNamed(t *testing.T) {
+	t.Parallel()
+	w := newWreck(t, "3.5", false, true)
+	db, l, torn := slices.Clone(w.db), layoutOf(t, w.db), 0
+	for _, id := range l.leaves {
+		page := bytes.TrimRight(l.page(db, id), "\x00")
+		if sector := page[len(page)/512*512:]; len(sector) > 20 && len(bytes.Trim(sector, "0123456789abcdef ")) == 0 {
+			clear(sector[copy(sector, "0123456789"):])
+			torn++
+		}
+	}
+	if s := w.salvage(t, w.with(t, db)); s.lost == 0 {
+		t.Errorf("%d torn leaves have cost no key, so nothing is shown", torn)
+	}
+}

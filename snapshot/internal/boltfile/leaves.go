@@ -138,3 +138,10 @@ func HasBlankSector(value []byte, offset int) bool {
 	}
 	return false
 }
+
+// EndsInForeignZeros reports whether a value ends in zeros though it has none in its first sector, as text has none.
+// One zero is not enough, as that may end a string.
+func EndsInForeignZeros(value []byte, offset int) bool {
+	first := sectorBytes - offset%sectorBytes
+	return first < len(value) && bytes.HasSuffix(value, []byte{0, 0}) && bytes.IndexByte(value[:first], 0) < 0
+}

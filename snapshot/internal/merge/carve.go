@@ -100,7 +100,8 @@ func (db *Database) carveBetween(from, to int, visit func([]record)) {
 			return
 		}
 		// What follows a whole record is the next record, or the zeros that fill the node.
-		if last := &run[len(run)-1]; !db.image.EndsNode(from) && !startsAsRecord(db.image.Bytes[from:to]) {
+		if last := &run[len(run)-1]; !startsAsRecord(db.image.Bytes[from:to]) &&
+			(!db.image.EndsNode(from) || db.endsEarly(last)) {
 			last.condition = max(last.condition, suspect)
 		}
 		visit(run)

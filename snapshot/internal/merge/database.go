@@ -228,8 +228,7 @@ func (db *Database) readLeaf(l boltfile.Leaf) *leaf {
 			return nil
 		}
 	}
-	if l.Overwritten {
-		last := &read.records[len(read.records)-1]
+	if last := &read.records[len(read.records)-1]; l.Overwritten || db.endsEarly(last) {
 		last.condition = max(last.condition, suspect)
 	}
 	if l.Page != 0 {
@@ -255,6 +254,12 @@ func (db *Database) readRecord(k, v []byte) (_ record, ok bool) {
 		r.condition = suspect
 	}
 	return r, true
+}
+
+// endsEarly reports whether a leaf's last value runs into the zeros behind an older and shorter leaf.
+func (db *Database) endsEarly(last *record) bool {
+	value := (&change{record: last, leaf: &leaf{database: db}}).parse().Value
+	return len(value) > 0 && boltfile.EndsInForeignZeros(value, db.image.Offset(value))
 }
 
 // bytesOf returns a record's KeyValue message.
