@@ -207,3 +207,38 @@ func TestDamageAfterThePlanAbortsASalvage(t *testing.T) {
 	}
 }
 
+
+func TestAHoleThatGrowsAfterThePlanAbortsASalvage(t *testing.T) {
+	b := newRestoredBed(t, "3.6", 1)
+	b.Kill()
+	b.zeroPagesWith("m1", "value-000030")
+	b.at(before("salvage"), func() {
+		db, err := os.ReadFile(b.database("m1"))
+		b.must(err)
+		next := 31
+		for !bytes.Contains(db, fmt.Appendf(nil, "value-%06d", next)) {
+			next++
+		}
+		b.zeroPagesWith("m1", fmt.Sprintf("value-%06d", next))
+	})
+	b.run(recoverWith(recovery.RecoverOptions{Consent: acceptLoss}), recovery.OutcomeFailed, "this was not in the plan")
+}
+
+func TestAStrangerDoesNotKeepTheOthersFromFillingAHole(t *testing.T) {
+	b := newRestoredBed(t, "3.6", 3)
+	stranger := etcdtest.NewCluster(t, "3.6", 1)[0]
+	for i := range 100 {
+		_, err := stranger.Client().Put(t.Context(), fmt.Sprint("k", i), "v")
+		b.must(err)
+	}
+	foreign, err := os.ReadFile(stranger.Snapshot())
+	b.must(err)
+	b.Kill()
+	b.zeroPagesWith("m1", "value-000030")
+	b.zeroPagesWith("m2", "value-000140")
+	b.must(os.WriteFile(b.database("m3"), foreign, 0o600))
+	report := b.run(recoverWith(recovery.RecoverOptions{Consent: acceptLoss}), recovery.OutcomeRecovered)
+	if b.checkServes("m1", "m2", "m3"); !strings.Contains(strings.Join(report.Warnings, " "), "m3 is left out") {
+		t.Errorf("the warnings are %q", report.Warnings)
+	}
+}

@@ -364,10 +364,11 @@ type salvaged struct {
 	wrong string
 }
 
-func (c *client) trySalvage(t testing.TB, sources ...snapshot.Source) salvaged {
+func (c *client) trySalvage(t testing.TB, options snapshot.SalvageOptions) salvaged {
 	t.Helper()
 	s := salvaged{file: filepath.Join(t.TempDir(), "salvaged.db")}
-	s.Account = must(snapshot.SalvageTo(t.Context(), s.file, snapshot.SalvageOptions{Sources: sources, AcceptDataLoss: true}))(t)
+	options.AcceptDataLoss = true
+	s.Account = must(snapshot.SalvageTo(t.Context(), s.file, options))(t)
 	var leases int
 	s.live, leases = keysIn(t, s.file)
 	_, s.lost = c.differences(s.live)
@@ -387,7 +388,12 @@ func (c *client) trySalvage(t testing.TB, sources ...snapshot.Source) salvaged {
 // salvage requires a true account.
 func (c *client) salvage(t testing.TB, sources ...snapshot.Source) salvaged {
 	t.Helper()
-	s := c.trySalvage(t, sources...)
+	return c.salvageAs(t, snapshot.SalvageOptions{Sources: sources})
+}
+
+func (c *client) salvageAs(t testing.TB, options snapshot.SalvageOptions) salvaged {
+	t.Helper()
+	s := c.trySalvage(t, options)
 	if s.wrong != "" {
 		t.Fatalf("%s\n%s", s.wrong, s)
 	}

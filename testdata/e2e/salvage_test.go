@@ -21,10 +21,9 @@ type tree struct {
 	leaves         []int
 }
 
-func (c *cluster) treeOf(content []byte) (t tree) {
+func (c *cluster) treeIn(path string) (t tree) {
 	c.Helper()
-	c.must(os.WriteFile(c.path("copy.db"), content, 0o600))
-	db, err := bbolt.Open(c.path("copy.db"), 0o600, &bbolt.Options{ReadOnly: true, PreLoadFreelist: true})
+	db, err := bbolt.Open(path, 0o600, &bbolt.Options{ReadOnly: true, PreLoadFreelist: true})
 	c.must(err)
 	c.must(errors.Join(db.View(func(tx *bbolt.Tx) error {
 		t.root, t.keysRoot = int(tx.Cursor().Bucket().Root()), int(tx.Bucket([]byte("key")).Root())
@@ -57,7 +56,8 @@ func (c *cluster) wreck(damage func(db []byte, t tree) []byte) {
 	// The data that earlier runs have set aside would fill every hole.
 	c.sh("cp1", "rm -rf /var/lib/requorum/runs /var/log/pods/*etcd*/etcd/*")
 	db := c.fetch("cp1", database)
-	if db = damage(db, c.treeOf(db)); db == nil {
+	c.must(os.WriteFile(c.path("copy.db"), db, 0o600))
+	if db = damage(db, c.treeIn(c.path("copy.db"))); db == nil {
 		c.sh("cp1", "rm "+database)
 	} else {
 		c.put("cp1", database, db)

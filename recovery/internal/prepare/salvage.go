@@ -27,11 +27,7 @@ func (r Recovery) trySalvage(ctx context.Context, session *survey.Session, sourc
 		longer := func(m *cluster.Member) bool { return request.ToRevision == 0 && found.Account.Last.Before(m.LogEnd()) }
 		enough := found.Account.Verdict == snapshot.Complete && !slices.ContainsFunc(sources[1:], longer) && !request.LogsOnly
 		if len(sources) > 1 && !enough {
-			request.Sources = sources
-			// A disk of another history spoils the trial of all. What it holds is then listed as a loss.
-			if all := trial(ctx, session, request); !all.BadInput || found.Error != "" {
-				found = all
-			}
+			found = widen(ctx, session, request, found, sources[1:])
 		}
 		session.Cluster.Salvage = found
 		return ctx.Err()
@@ -47,6 +43,40 @@ func (r Recovery) trySalvage(ctx context.Context, session *survey.Session, sourc
 	}
 	session.CheckCredentials(ctx)
 	return err
+}
+
+// widen adds the other members to a trial. One disk that cannot be read, or is of another history, spoils the trial of
+// all, so they are then added one by one. What a member that is left out holds is listed as a loss.
+func widen(
+	ctx context.Context, session *survey.Session, request survey.SalvageRequest, found *cluster.Salvage,
+	others []*cluster.Member,
+) *cluster.Salvage {
+	with := func(more ...*cluster.Member) *cluster.Salvage {
+		wider := request
+		wider.Sources = slices.Concat(request.Sources, more)
+		return trial(ctx, session, wider)
+	}
+	all := with(others...)
+	if all.Error == "" {
+		return all
+	}
+	var warnings []string
+	for _, m := range others {
+		next := all
+		if len(others) > 1 {
+			next = with(m)
+		}
+		if next.Error != "" {
+			warnings = append(warnings, "The data on "+m.Name+" is left out: "+cluster.Sentence(next.Error))
+			continue
+		}
+		found, request.Sources = next, slices.Concat(request.Sources, []*cluster.Member{m})
+	}
+	if found.Error != "" {
+		return all
+	}
+	found.Account.Warnings = append(found.Account.Warnings, warnings...)
+	return found
 }
 
 func trial(ctx context.Context, session *survey.Session, request survey.SalvageRequest) *cluster.Salvage {

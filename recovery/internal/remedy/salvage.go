@@ -50,7 +50,7 @@ func (p *Plan) losesToDamage(sources []*cluster.Member) bool {
 	})
 }
 
-// salvageKeepsMore is false where a rebuild from one disk would end at the same entry, as after a hole in a lone log.
+// salvageKeepsMore is false where a rebuild from one disk would end at the same entry as the salvage.
 func (p *Plan) salvageKeepsMore() bool {
 	s := p.Cluster.Salvage
 	disks := cluster.Where(p.salvaged(), (*cluster.Member).Readable)

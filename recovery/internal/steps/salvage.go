@@ -1,8 +1,10 @@
 package steps
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"math"
 	"slices"
 	"strings"
 
@@ -71,7 +73,20 @@ func losesMore(account, approved journal.Account) bool {
 	for _, key := range slices.Concat(approved.Affected, approved.Ownerless) {
 		named[key] = true
 	}
-	return len(account.Holes) > len(approved.Holes) || account.Revision < approved.Revision ||
-		account.Unlisted > approved.Unlisted ||
-		slices.ContainsFunc(slices.Concat(account.Affected, account.Ownerless), func(k journal.NamedKey) bool { return !named[k] })
+	isNew := func(k journal.NamedKey) bool { return !named[k] }
+	fewer := account.Revision < approved.Revision || account.Revision == approved.Revision && account.Keys < approved.Keys
+	return fewer || hasNewHole(account.Holes, approved.Holes) || account.Unlisted > approved.Unlisted ||
+		slices.ContainsFunc(slices.Concat(account.Affected, account.Ownerless), isNew)
+}
+
+func hasNewHole(holes, approved []journal.Hole) bool {
+	end := func(h journal.Hole) int64 { return cmp.Or(h.ToRevision, math.MaxInt64) }
+	return len(holes) > len(approved) || slices.ContainsFunc(holes, func(h journal.Hole) bool {
+		return !slices.ContainsFunc(approved, func(a journal.Hole) bool {
+			if h.FromRevision == 0 || a.FromRevision == 0 {
+				return h.Text == a.Text
+			}
+			return a.FromRevision <= h.FromRevision && end(h) <= end(a)
+		})
+	})
 }

@@ -52,7 +52,7 @@ func (a *Agent) listDataFiles(_ context.Context, dirs snapshot.Dirs) ([]DataFile
 	dataDir := filepath.Dir(dirs.Member)
 	places := []string{
 		dirs.Member + "/snap/db[._-]*", dirs.Member + "?*/snap/db", dataDir + "?*/member/snap/db", dataDir + "?*/snap/db",
-		a.store.Dir + "/runs/*/data/member*/snap/db", dataDir + "/.requorum/*/data/member*/snap/db",
+		a.store.Dir + "/runs/*/data/member/snap/db", dataDir + "/.requorum/*/data/member/snap/db",
 	}
 	if a.supervisor == nil {
 		places = append(places, "/etc/kubernetes/tmp/kubeadm-backup-etcd-*/*/member/snap/db")

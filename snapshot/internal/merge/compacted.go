@@ -35,6 +35,19 @@ func (r *Records) markStaleLeaves() (found bool) {
 	return found
 }
 
+// markForeign finds what a backup from before a rollback has, in the revisions that the restore skipped. A member's
+// leaf that is older than its tree looks the same.
+func (r *Records) markForeign() {
+	r.eachWithPrevious(func(previous, c *change) {
+		if previous != nil && !c.leaf.database.OfMember && previous.liveAt >= c.liveAt {
+			outlived := previous.leaf.database.OfMember && c.revision <= previous.leaf.finished
+			c.foreign = outlived && c.revision > previous.revision || previous.foreign
+		} else if previous != nil && c.leaf.database == previous.leaf.database {
+			c.foreign = previous.foreign
+		}
+	})
+}
+
 // markRemoved finds the records that some run passes over.
 func (r *Records) markRemoved(runs []run) {
 	type edge struct {

@@ -44,8 +44,9 @@ type Commit struct {
 	Database *Database
 	// Header is the page of its header, or boltfile.NoHeader.
 	Header int
-	// Index is the consistent index, and Revision that of the last record that the tree leads to.
-	Index    uint64
+	// Index is the consistent index, and Term that entry's, which etcd 3.4 does not store.
+	Index, Term uint64
+	// Revision is that of the last record that the tree leads to.
 	Revision int64
 	// Faults are clauses. A commit with none is whole, as far as its file can show.
 	Faults  []string
@@ -162,6 +163,16 @@ func (db *Database) Index() (index uint64) {
 	return index
 }
 
+// Revision is the highest that any tree leads to, or was compacted at.
+func (db *Database) Revision() (revision int64) {
+	for _, c := range db.Commits {
+		if c.Revision > 0 || c.compacted > 1 {
+			revision = max(revision, c.Revision, c.compacted)
+		}
+	}
+	return revision
+}
+
 func (db *Database) readCommit(root boltfile.Root) *Commit {
 	c := &Commit{Database: db, Header: root.Header, Buckets: map[string]Bucket{}}
 	for _, name := range smallBuckets {
@@ -185,6 +196,8 @@ func (db *Database) readCommit(root boltfile.Root) *Commit {
 		switch string(pair.Key) {
 		case "consistent_index":
 			c.Index, _ = keyspace.ParseCounter(pair.Value)
+		case "term":
+			c.Term, _ = keyspace.ParseCounter(pair.Value)
 		case "finishedCompactRev":
 			c.finished, _ = keyspace.ParseRevision(pair.Value)
 		case "scheduledCompactRev":
@@ -228,8 +241,8 @@ func (db *Database) readLeaf(l boltfile.Leaf) *leaf {
 			return nil
 		}
 	}
-	if last := &read.records[len(read.records)-1]; l.Overwritten || db.endsEarly(last) {
-		last.condition = max(last.condition, suspect)
+	if last := len(read.records) - 1; last >= 0 && (l.Overwritten || db.endsEarly(&read.records[last])) {
+		read.records[last].condition = max(read.records[last].condition, suspect)
 	}
 	if l.Page != 0 {
 		db.leaves[l.Page] = read

@@ -39,6 +39,8 @@ type change struct {
 	removed bool
 	// disputed says that the databases contradict each other on the record.
 	disputed bool
+	// foreign says that a member's compaction would have removed the key's earlier record for this one, and has not.
+	foreign bool
 	// leftover says that the record is only in old versions of leaves whose last versions are probably all there.
 	leftover bool
 	// unlogged says that the log should have written the record, and did not.
@@ -70,6 +72,7 @@ func Merge(ctx context.Context, databases []*Database) (*Records, error) {
 		runs = append(runs, looseRuns...)
 		r.findHoles(runs)
 	}
+	r.markForeign()
 	r.markRemoved(runs)
 	r.markLeftovers(loose)
 	r.checkHistories()
@@ -82,6 +85,11 @@ func (r *Records) Revision() int64 { return r.top }
 // Disputed reports whether the databases contradict each other, or themselves.
 func (r *Records) Disputed() bool {
 	return slices.ContainsFunc(r.changes, func(c change) bool { return c.disputed })
+}
+
+// Contradicted reports whether a backup has changes that a member, by all signs, never had.
+func (r *Records) Contradicted(db *Database) bool {
+	return slices.ContainsFunc(r.changes, func(c change) bool { return c.foreign && c.leaf.database == db })
 }
 
 func (r *Records) commits() (all []*Commit) {

@@ -197,6 +197,8 @@ func (f *follower) byProvenLog(key int32, c *change, t *tracked) (liveKey, Fate)
 func (f *follower) byRecord(key int32, c, earlier *change) (liveKey, Fate) {
 	absent, kept := liveKey{key: key}, liveKey{key: key, record: c}
 	switch {
+	case c.foreign && (c.deleted || c.removed):
+		return absent, Disputed
 	case c.deleted:
 		return absent, ""
 	// The key was deleted or written again, and only a hole can hide that write.
@@ -212,7 +214,7 @@ func (f *follower) byRecord(key int32, c, earlier *change) (liveKey, Fate) {
 		return absent, Missing
 	case c.condition == suspect:
 		return kept, MaybeTorn
-	case c.disputed:
+	case c.disputed, c.foreign:
 		return kept, Disputed
 	case f.mayBeDeleted(c):
 		return kept, MaybeDeleted

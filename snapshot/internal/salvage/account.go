@@ -93,6 +93,14 @@ func (a *Account) warnf(format string, args ...any) {
 	a.Warnings = append(a.Warnings, fmt.Sprintf(format, args...))
 }
 
+// inherit adds what an earlier stage of the salvage has found.
+func (a *Account) inherit(before Account) {
+	a.Holes, a.Damage = slices.Concat(before.Holes, a.Holes), before.Damage
+	a.Warnings, a.Affected = slices.Concat(before.Warnings, a.Warnings), slices.Concat(a.Affected, before.Affected)
+	slices.SortStableFunc(a.Affected, func(x, y AffectedKey) int { return cmp.Compare(x.Key.Key, y.Key.Key) })
+	a.Affected = slices.CompactFunc(a.Affected, func(x, y AffectedKey) bool { return x.Key == y.Key })
+}
+
 // conclude gives the verdict, and makes the lists [] in JSON, not null.
 func (a *Account) conclude() {
 	switch {

@@ -49,6 +49,8 @@ type combining struct {
 	log *raftlog.Log
 	// span is the part of the joined log that is used.
 	span *raftlog.Span
+	// appliedTerm is the latest that a member's database shows.
+	appliedTerm uint64
 }
 
 // Combine makes the most complete snapshot file that the sources allow. It first tries each whole database with the
@@ -92,16 +94,21 @@ func (c *combining) run(ctx context.Context, file string) (err error) {
 	}
 	defer fileio.Discard(c.work)
 	c.path, c.log = filepath.Join(c.work, "db"), raftlog.Join(c.logs...)
+	c.dropLaterSpares()
+	c.dropOverruledTail()
 	for err = errRetry; errors.Is(err, errRetry); {
 		err = c.build(ctx)
 	}
 	if err := cmp.Or(c.checkUnchanged(), err); err != nil {
 		return err
 	}
+	c.account.Damage, c.account.Warnings = c.damage(), slices.Concat(c.warnings, c.unreached(), c.account.Warnings)
 	if c.ToRevision == 0 {
+		if err := c.continuePastHoles(ctx); err != nil {
+			return err
+		}
 		c.accountForLogEnd()
 	}
-	c.account.Damage, c.account.Warnings = c.damage(), slices.Concat(c.warnings, c.unreached(), c.account.Warnings)
 	if c.account.conclude(); c.account.Verdict != Complete && !c.AcceptDataLoss {
 		return fileio.Badf("the data %w, and what can be salvaged is incomplete", ErrDamaged)
 	}
@@ -123,6 +130,15 @@ func (c *combining) build(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	contradicts := func(db *image) string {
+		if records.Contradicted(db.Database) {
+			return "it has writes that the member never had, as the data that a rollback gave up has"
+		}
+		return ""
+	}
+	if c.dropSpares(contradicts) {
+		return errRetry
+	}
 	if done, err := c.fromWhole(ctx, records); done || err != nil {
 		return err
 	}
@@ -130,86 +146,22 @@ func (c *combining) build(ctx context.Context) error {
 		return fileio.Badf("no whole database from revision %d or before can be continued with the log. %s",
 			c.ToRevision, strings.Join(slices.Concat(c.unreached(), c.damage(), []string{"Give another backup."}), " "))
 	}
+	c.dropSpares(func(db *image) string {
+		if !db.proven {
+			return "only a member's ID ties it to this cluster. If it is this cluster's, give it as a backup"
+		}
+		return ""
+	})
 	return c.fromPages(ctx, records)
 }
 
+// merge leaves out the spares that are not proven. Only a replay can vouch for one of those.
 func (c *combining) merge(ctx context.Context, wanted func(*image) bool) (*merge.Records, error) {
 	var databases []*merge.Database
 	for _, db := range c.databases {
-		if wanted(db) {
+		if wanted(db) && (db.proven || !db.spare) {
 			databases = append(databases, db.Database)
 		}
 	}
 	return merge.Merge(ctx, databases)
-}
-
-// chooseSpan takes the last part of the log that continues a database, or else the last of all.
-func (c *combining) chooseSpan() {
-	c.span = &raftlog.Span{}
-	if len(c.log.Spans) > 0 {
-		c.span = c.log.Spans[len(c.log.Spans)-1]
-	}
-	for _, span := range slices.Backward(c.log.Spans) {
-		continues := func(db *image) bool { return db.Index() >= max(span.Base, 1) && db.Index() <= span.Last() }
-		if slices.ContainsFunc(c.databases, continues) || c.founds(span) {
-			c.span = span
-			return
-		}
-	}
-}
-
-// founds reports whether a span starts from the empty database of a new cluster.
-func (c *combining) founds(span *raftlog.Span) bool {
-	return span.Base == 0 && span.Last() > 0 && c.log.RestoredAt == 0
-}
-
-// unreached has a sentence for each backup that is older than the log.
-func (c *combining) unreached() (sentences []string) {
-	for _, db := range c.databases {
-		if !db.OfMember && !db.spare && db.Index() < c.span.Base {
-			sentences = append(sentences, fmt.Sprintf("The log does not reach back to %s, which ends at entry %d: "+
-				"the log starts at entry %d.", db.Name, db.Index(), c.span.Base+1))
-		}
-	}
-	return sentences
-}
-
-// accountForLogEnd finds the signs that the members had more entries than could be read.
-func (c *combining) accountForLogEnd() {
-	if c.members == 0 {
-		return
-	}
-	reached, received := c.account.Last.Index, false
-	for _, db := range c.databases {
-		received = received || db.received && db.Index() == reached
-	}
-	highest := max(c.log.Commit, c.log.Snapshot)
-	for _, span := range c.log.Spans {
-		highest = max(highest, span.Last())
-	}
-	whole := slices.DeleteFunc(slices.Clone(c.logs), func(l *raftlog.Log) bool {
-		return len(l.Spans) == 0 || l.Spans[len(l.Spans)-1].Last() < reached || l.Hidden > 0
-	})
-	switch {
-	case highest > reached:
-		c.account.lostEnd("No log can be read past entry " + fmt.Sprint(reached, ". ") + lostEntries(reached+1, highest))
-	case len(whole) == 0 && !received:
-		c.account.lostEnd(fmt.Sprintf("No log can be read to its end, past entry %d.", reached))
-	case len(whole) == 0 || slices.ContainsFunc(whole, func(l *raftlog.Log) bool { return l.OddEnd == "" }):
-	case len(c.damage()) > 0:
-		c.account.lostEnd("The log " + whole[0].OddEnd + ".")
-	default:
-		c.account.warnf("The log %s. Any write after entry %d is missing.", whole[0].OddEnd, reached)
-	}
-}
-
-// lastPosition is the end of the span, or of a member's database that has gone further.
-func (c *combining) lastPosition() Position {
-	last := Position{c.span.Term(c.span.Last()), c.span.Last()}
-	for _, db := range c.databases {
-		if db.OfMember || c.members == 0 {
-			last.Index = max(last.Index, db.Index())
-		}
-	}
-	return last
 }

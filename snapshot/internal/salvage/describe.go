@@ -23,7 +23,7 @@ var fates = []struct {
 	{merge.Missing, "missing"},
 	{merge.Older, "back to an older value"},
 	{merge.MaybeTorn, "kept, but may be torn"},
-	{merge.Disputed, "kept, but the sources disagree"},
+	{merge.Disputed, "the sources disagree on it"},
 	{merge.Guessed, "as the log's last request left it, if that succeeded"},
 	{merge.MaybeDeleted, "kept, but may have been deleted"},
 	{merge.LeftOut, "left out, as it was probably deleted"},

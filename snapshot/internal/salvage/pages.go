@@ -38,6 +38,10 @@ func (c *combining) fromPages(ctx context.Context, records *merge.Records) error
 		if db.badHash && result.Used[db.Database] {
 			c.account.lostf("%s does not match its hash, so any value that comes from it may be wrong.", db.Name)
 		}
+		if !db.proven && result.Used[db.Database] {
+			c.account.lostf("Only a member's ID ties %s to this cluster. An earlier cluster on the same host had that ID too.",
+				db.Name)
+		}
 	}
 	buckets := map[string][]boltfile.Pair{}
 	for _, name := range []string{"meta", "cluster", "members", "members_removed"} {
@@ -111,7 +115,8 @@ func firstWith(commits []*merge.Commit, buckets ...string) *merge.Commit {
 
 // accountForAuth reports whether the users and roles are kept. Authentication is never turned off unasked.
 func (c *combining) accountForAuth(rules *rules) (keeps bool, _ error) {
-	current := rules.auth != nil && (rules.auth.Index >= c.span.Base || rules.seenRevision <= rules.db.authRevision)
+	unchanged := rules.seenRevision <= rules.db.authRevision && !rules.missedEnable
+	current := rules.auth != nil && (rules.auth.Index >= c.span.Base || unchanged)
 	switch {
 	case current:
 		return true, nil

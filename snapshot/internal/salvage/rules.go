@@ -24,12 +24,19 @@ type rules struct {
 	switched, everUsed bool
 	// seenRevision is the highest revision of the users and roles that a request names, before their first change.
 	seenRevision uint64
+	// missedEnable says that auth was turned on between the commit and the log's start. staleAlarm says that a commit
+	// from before the log's start has an alarm.
+	missedEnable, staleAlarm bool
 }
 
 func readRules(ctx context.Context, commits []*merge.Commit, log *raftlog.Log, span *raftlog.Span) (*rules, error) {
 	r := &rules{db: emptyDatabase(), auth: firstWith(commits, authBuckets...)}
 	alarmed := firstWith(commits, "alarm")
+	if alarmed != nil && alarmed.Index < span.Base {
+		r.staleAlarm, alarmed = len(alarmed.Buckets["alarm"].Pairs) > 0, nil
+	}
 	r.load(r.auth, authBuckets...)
+	wasOff := r.auth != nil && r.auth.Index < span.Base && !r.db.accounts.enabled
 	r.load(alarmed, "alarm")
 	r.load(firstWith(commits, "cluster"), "cluster")
 	r.everUsed = slices.ContainsFunc(commits, func(c *merge.Commit) bool {
@@ -61,6 +68,8 @@ func readRules(ctx context.Context, commits []*merge.Commit, log *raftlog.Log, s
 		}
 		return err
 	})
+	// Only a request that was made with auth on names a revision of the users.
+	r.missedEnable = wasOff && r.seenRevision > 0
 	return r, err
 }
 
@@ -84,9 +93,11 @@ func (r *rules) judge(index uint64, request *pb.InternalRaftRequest) merge.Verdi
 		return merge.MayPass
 	case len(r.db.alarms) > 0 && (raised(alarmCorrupt) || raised(alarmNoSpace) && needsSpace(request)):
 		return merge.Refused
+	case r.staleAlarm:
+		return merge.MayPass
 	case request.LeaseGrant != nil:
 		return merge.Passed
-	case r.auth == nil && r.everUsed, r.switched && index < r.authChanged:
+	case r.auth == nil && r.everUsed, r.missedEnable, r.switched && index < r.authChanged:
 		return merge.MayPass
 	case !accounts.enabled:
 		return merge.Passed

@@ -11,7 +11,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/dustin/go-humanize/english"
@@ -128,10 +127,6 @@ func (s *sources) openMember(ctx context.Context, src Source) error {
 	return nil
 }
 
-func ofAnotherHistory(name, why string) error {
-	return fileio.Badf("%s is not of the same history as the other data: %s; leave it out", name, why)
-}
-
 func mapImage(path string) (*boltfile.Image, error) {
 	if info, err := os.Stat(path); err != nil {
 		return nil, err
@@ -146,12 +141,17 @@ func mapImage(path string) (*boltfile.Image, error) {
 	return boltfile.MapImage(file)
 }
 
-func (s *sources) openDatabase(ctx context.Context, db *image, name string, ofMember bool) (err error) {
+func (s *sources) readImage(ctx context.Context, db *image, name string) (err error) {
 	if db.mapped, err = mapImage(db.path); err != nil {
 		return err
 	}
 	s.closers, db.headers = append(s.closers, db.mapped.Close), bytes.Clone(db.currentHeaders())
-	if db.Database, err = merge.Read(ctx, name, db.mapped); err != nil {
+	db.Database, err = merge.Read(ctx, name, db.mapped)
+	return err
+}
+
+func (s *sources) openDatabase(ctx context.Context, db *image, name string, ofMember bool) error {
+	if err := s.readImage(ctx, db, name); err != nil {
 		return err
 	}
 	if db.OfMember = ofMember; !ofMember {
@@ -187,41 +187,6 @@ func failsItsHash(ctx context.Context, db *image) bool {
 	_, _ = io.Copy(verifier, bytes.NewReader(db.mapped.Bytes[:shape.HashEnd])) // neither can fail
 	_, err = verifier.Finish()
 	return err != nil
-}
-
-// conflict returns a clause on why a database cannot be taken for one of this history, or "". A backup has no cluster
-// ID, so its records must tell or, where it shares none, its members.
-func (s *sources) conflict(db *image) string {
-	// A flipped bit changes one record. More than that, and the histories have parted.
-	const maxDifferent = 2
-	db.proven = db.OfMember || len(s.databases)+len(s.logs) == 0
-	var known []uint64
-	for _, other := range s.databases {
-		equal, different := merge.Shared(db.Database, other.Database)
-		if different > equal || different > maxDifferent && !db.OfMember {
-			return fmt.Sprintf("%s and it differ in %s", other.Name, english.Plural(different, "revision", ""))
-		}
-		db.proven, known = db.proven || equal > 0, append(known, other.memberIDs()...)
-	}
-	for _, log := range s.logs {
-		known = append(known, log.MemberID)
-	}
-	inCommon := slices.ContainsFunc(db.memberIDs(), func(id uint64) bool { return slices.Contains(known, id) })
-	if !db.proven && !inCommon {
-		return "they have no record and no member in common"
-	}
-	return ""
-}
-
-func (db *image) memberIDs() (ids []uint64) {
-	for _, c := range db.Commits {
-		for _, pair := range slices.Concat(c.Buckets["members"].Pairs, c.Buckets["members_removed"].Pairs) {
-			if id, err := strconv.ParseUint(string(pair.Key), 16, 64); err == nil {
-				ids = append(ids, id)
-			}
-		}
-	}
-	return ids
 }
 
 // damage has a sentence for each damaged file.

@@ -41,32 +41,48 @@ func (c *combining) fromWhole(ctx context.Context, records *merge.Records) (done
 		rejected := isCorrupt(err) || errors.Is(err, ErrDamaged) || errors.As(err, new(*repair)) ||
 			errors.Is(err, applier.ErrGaveUp) && !errors.Is(err, syscall.ENOSPC)
 		switch {
-		case rejected && b.image != nil && !b.proven:
-			c.databases = slices.DeleteFunc(c.databases, func(db *image) bool { return db == b.image })
-			if b.spare {
-				return false, errRetry
-			}
-			return false, ofAnotherHistory(b.Name, "it does not hold what the log wrote")
+		case rejected && b.image != nil && (b.spare || !b.proven):
+			return false, cmp.Or(os.RemoveAll(c.path), c.reject(b.image, "it does not hold what the log wrote"))
 		case rejected, errors.Is(err, ErrNeedVersion) && c.ToRevision == 0:
 		case err != nil:
 			return false, err
 		case salvaged.Revision < c.ToRevision:
 			return false, fileio.Badf("the log ends at revision %d, before revision %d", salvaged.Revision, c.ToRevision)
-		case salvaged.Revision >= records.Revision() || c.ToRevision > 0:
-			c.account = Account{
-				Method: c.describe(b, salvaged), Revision: salvaged.Revision, Keys: salvaged.Keys, Last: salvaged.Last,
-				Warnings: salvaged.Warnings,
+		default:
+			if done, err := c.accept(ctx, b, salvaged, records); done || err != nil {
+				return done, err
 			}
-			if records.OpenEnded() && c.members == 0 && c.ToRevision == 0 {
-				c.account.lostEnd("The newest part of the database cannot be read, and there is no log.")
-			}
-			return true, nil
 		}
 		if err := os.RemoveAll(c.path); err != nil {
 			return false, err
 		}
 	}
 	return false, nil
+}
+
+// accept takes the result of a replay, unless another database has more, or has something else.
+func (c *combining) accept(ctx context.Context, b base, salvaged Salvage, records *merge.Records) (bool, error) {
+	short := salvaged.Revision < records.Revision() && c.ToRevision == 0
+	other, err := c.contradicting(ctx, func(db *image) bool {
+		// etcd 3.4 stores no term, so there only the records show that a member has overruled the log.
+		noTerm := db.OfMember && len(db.Commits) > 0 && db.Commits[0].Whole() && db.Commits[0].Term == 0
+		newer := db != b.image && (b.image == nil || db.Revision() > b.commit.Revision)
+		return newer && (noTerm || short && !db.proven && !db.spare)
+	})
+	switch {
+	case other != nil && !other.proven:
+		return false, ofAnotherHistory(other.Name, "it does not hold what the log wrote")
+	case other != nil || short || err != nil:
+		return false, err
+	}
+	c.account = Account{
+		Method: c.describe(b, salvaged), Revision: salvaged.Revision, Keys: salvaged.Keys, Last: salvaged.Last,
+		Warnings: salvaged.Warnings,
+	}
+	if records.OpenEnded() && c.members == 0 && c.ToRevision == 0 {
+		c.account.lostEnd("The newest part of the database cannot be read, and there is no log.")
+	}
+	return true, nil
 }
 
 // bases lists the candidates, newest first.
