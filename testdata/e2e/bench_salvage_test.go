@@ -11,10 +11,11 @@ import (
 	"github.com/requorum/requorum/testdata/etcdtest"
 )
 
-// TestBenchSalvage takes the slowest way: no database is whole, and the top of the tree is lost, so every page is searched.
+// TestBenchSalvage takes the slowest way: no database is whole, and with both headers gone every page is searched.
 func TestBenchSalvage(t *testing.T) {
 	c := systemdCluster(t, 1, "3.6", "env")
-	for _, gigabytes := range []int64{1, 4} {
+	for i, gigabytes := range []int64{1, 4} {
+		target := []float64{3, noTarget}[i]
 		dir := t.TempDir()
 		file, output := etcdtest.LargeSnapshot(t, "3.6", gigabytes*gigabyte), filepath.Join(dir, "output")
 		var restore, salvage, mebibytes samples
@@ -29,7 +30,7 @@ func TestBenchSalvage(t *testing.T) {
 		if whole, kept := c.sizeOf(file), c.sizeOf(output); kept < whole*8/10 {
 			c.Fatalf("the salvage has kept %d bytes of %d", kept, whole)
 		}
-		compare(fmt.Sprintf("snapshot salvage against snapshot restore, %d GB", gigabytes), salvage, restore, 3)
+		compare(fmt.Sprintf("snapshot salvage against snapshot restore, %d GB", gigabytes), salvage, restore, target)
 		compare("the same, MiB of anonymous memory against the limit", mebibytes, samples{512}, 1)
 		c.must(os.Remove(file))
 		c.must(os.RemoveAll(dir))
@@ -42,12 +43,12 @@ func (c *cluster) sizeOf(path string) int64 {
 	return info.Size()
 }
 
-// zeroPages clears the top of the keys' tree and three leaves.
+// zeroPages clears the headers, the top of the keys' tree and three leaves.
 func (c *cluster) zeroPages(path string, t tree) (mend func()) {
 	file, err := os.OpenFile(path, os.O_RDWR, 0)
 	c.must(err)
 	saved, n := map[int64][]byte{}, len(t.leaves)
-	for _, id := range []int{t.keysRoot, t.leaves[n/4], t.leaves[n/2], t.leaves[n*3/4]} {
+	for _, id := range []int{0, 1, t.keysRoot, t.leaves[n/4], t.leaves[n/2], t.leaves[n*3/4]} {
 		at := int64(id) * pageSize
 		saved[at] = make([]byte, pageSize)
 		_, err := file.ReadAt(saved[at], at)

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
@@ -167,8 +168,7 @@ func (a *Agent) trySalvage(ctx context.Context, req SalvageRequest, progress wir
 	}
 	file := filepath.Join(dir, "trial.db")
 	defer func() { _ = os.Remove(file) }()
-	req.Options.AcceptDataLoss, req.Options.Progress = true, progress
-	if s.Account, err = snapshot.SalvageTo(ctx, file, req.Options); err != nil {
+	if s.Account, err = salvageTo(ctx, file, req.Options, progress); err != nil {
 		return s, err
 	}
 	if s.Disk, err = snapshot.ExamineFile(ctx, file); err != nil {
@@ -193,9 +193,19 @@ func (a *Agent) salvage(ctx context.Context, req SalvageRequest, progress wire.P
 	if err := errors.Join(rec.ensureStopped(ctx), changes.MkdirAll(rec.Dirs[0].Keep, 0o700)); err != nil {
 		return s, err
 	}
-	s.Path, req.Options.AcceptDataLoss, req.Options.Progress = rec.stagedBackup(), true, progress
-	s.Account, err = snapshot.SalvageTo(ctx, s.Path, req.Options)
+	s.Path = rec.stagedBackup()
+	s.Account, err = salvageTo(ctx, s.Path, req.Options, progress)
 	return s, err
+}
+
+// salvageTo leaves consent to the caller, who holds the account against the plan.
+func salvageTo(
+	ctx context.Context, file string, options snapshot.SalvageOptions, progress wire.Progress,
+) (snapshot.Account, error) {
+	// A salvage holds a list of every record. Go's default would let garbage double that.
+	defer debug.SetGCPercent(debug.SetGCPercent(40))
+	options.AcceptDataLoss, options.Progress = true, progress
+	return snapshot.SalvageTo(ctx, file, options)
 }
 
 // WritesRequest names a member's log, and an index in it.

@@ -88,6 +88,7 @@ func (r *Records) Resolve(ctx context.Context, log Log, commits []*Commit) (*Res
 	if f.reachesEnd() {
 		result.leases = leases.final()
 	}
+	result.live = make([]liveKey, 0, len(r.keys))
 	f.findStaleLeaves()
 	earlier, unlogged := f.fallbacks()
 	for id := range int32(len(r.keys)) {
