@@ -302,7 +302,7 @@ func TestSalvageNeverTurnsAuthOffUnasked(t *testing.T) {
 }
 
 // The sector that was not written holds the end of an older and shorter leaf.
-func TestATornValueThatEndsInZerosIsNamed(t *testing.T) {
+func TestAValueWithAnOlderLeafsZerosIsNamed(t *testing.T) {
 	t.Parallel()
 	w := newWreck(t, "3.5", false, true)
 	db, l, torn := slices.Clone(w.db), layoutOf(t, w.db), 0
@@ -310,6 +310,12 @@ func TestATornValueThatEndsInZerosIsNamed(t *testing.T) {
 		page := bytes.TrimRight(l.page(db, id), "\x00")
 		if sector := page[len(page)/512*512:]; len(sector) > 20 && len(bytes.Trim(sector, "0123456789abcdef ")) == 0 {
 			clear(sector[copy(sector, "0123456789"):])
+			torn++
+		}
+	}
+	for _, id := range l.continuation {
+		if before := l.page(db, id-1)[l.size-600:]; len(bytes.Trim(before, "0123456789abcdef ")) == 0 {
+			clear(before[copy(before, strings.Repeat("0", 100)):])
 			torn++
 		}
 	}

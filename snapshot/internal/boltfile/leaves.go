@@ -145,3 +145,14 @@ func EndsInForeignZeros(value []byte, offset int) bool {
 	first := sectorBytes - offset%sectorBytes
 	return first < len(value) && bytes.HasSuffix(value, []byte{0, 0}) && bytes.IndexByte(value[:first], 0) < 0
 }
+
+// HasEndOfPage reports whether a value has the zeros that filled an older node: they stop just where a page does.
+func (im *Image) HasEndOfPage(value []byte) bool {
+	const filling = 32
+	for at := im.PageSize - im.Offset(value)%im.PageSize; at < len(value); at += im.PageSize {
+		if value[at] != 0 && at >= filling && allZeros(value[at-filling:at]) {
+			return true
+		}
+	}
+	return false
+}

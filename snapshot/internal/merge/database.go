@@ -263,7 +263,7 @@ func (db *Database) readRecord(k, v []byte) (_ record, ok bool) {
 	case len(value) == 0:
 	case keyspace.Undecodable(value):
 		r.condition = broken
-	case boltfile.HasBlankSector(value, db.image.Offset(value)), holdsRecord(value):
+	case boltfile.HasBlankSector(value, db.image.Offset(value)), db.image.HasEndOfPage(value), holdsRecord(value):
 		r.condition = suspect
 	}
 	return r, true
