@@ -207,7 +207,6 @@ func TestDamageAfterThePlanAbortsASalvage(t *testing.T) {
 	}
 }
 
-
 func TestAHoleThatGrowsAfterThePlanAbortsASalvage(t *testing.T) {
 	b := newRestoredBed(t, "3.6", 1)
 	b.Kill()

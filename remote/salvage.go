@@ -29,7 +29,9 @@ func (h *Host) ReadDataFile(ctx context.Context, file DataFile, read func(io.Rea
 
 // Borrow copies a file to the host under a relative name, and returns its path there. The copy lasts until Close, or
 // until a run's Salvage. Progress counts bytes.
-func (h *Host) Borrow(ctx context.Context, name string, size int64, content io.Reader, progress Progress) (string, error) {
+func (h *Host) Borrow(
+	ctx context.Context, name string, size int64, content io.Reader, progress Progress,
+) (string, error) {
 	counted := io.TeeReader(content, &counter{total: size, progress: progress})
 	return agent.Borrow.Call(ctx, h.client, agent.BorrowRequest{Name: name, Bytes: size}, counted)
 }

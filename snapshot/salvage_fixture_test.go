@@ -407,7 +407,7 @@ func (s salvaged) String() string {
 }
 
 // wantServed has stock etcdutl restore the file, and stock etcd serve it.
-func (s salvaged) wantServed(t testing.TB, minor string) *etcdtest.Member {
+func (s salvaged) wantServed(t testing.TB, minor string) {
 	t.Helper()
 	m := etcdtest.NewMember(t, minor, "reborn")
 	m.Restore(s.file)
@@ -418,5 +418,4 @@ func (s salvaged) wantServed(t testing.TB, minor string) *etcdtest.Member {
 	if revision := put(t, m.Client(), "next", ""); revision != s.Revision+1 {
 		t.Errorf("the next write took revision %d, after a salvage at %d", revision, s.Revision)
 	}
-	return m
 }

@@ -165,7 +165,7 @@ func TestALaggingLogDoesNotVouchForAnothersEnd(t *testing.T) {
 	m.Kill()
 	segment := segmentsOf(t, dirsOf(m))[0]
 	start, _ := recordWith(t, segment, "/cut/0")
-	check(t, os.Truncate(segment, int64(start)+20))
+	check(t, os.Truncate(segment, start+20))
 	c.salvage(t, snapshot.Source{Dirs: dirsOf(m)}, snapshot.Source{Dirs: lagging}).want(t, snapshot.HasHoles)
 }
 

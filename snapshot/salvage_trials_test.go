@@ -189,4 +189,3 @@ func TestSalvageAccountsForEveryDifference(t *testing.T) {
 		t.Error("the trials did not reach both verdicts")
 	}
 }
-

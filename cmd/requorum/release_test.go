@@ -88,6 +88,7 @@ func TestReleasedJSONFieldsAreKept(t *testing.T) {
 		"snapshot-diff":     reflect.TypeFor[diffDocument](),
 		"snapshot-prune":    reflect.TypeFor[pruneDocument](),
 		"snapshot-restore":  reflect.TypeFor[restoreDocument](),
+		"snapshot-salvage":  reflect.TypeFor[salvageDocument](),
 		"snapshot-schedule": reflect.TypeFor[scheduleDocument](),
 		"drill":             reflect.TypeFor[drillDocument](),
 		"version":           reflect.TypeFor[versionDocument](),

@@ -27,7 +27,8 @@ func (p *program) snapshotCommand() *cli.Command {
 		command.Action = func(c *cli.Context) error { return badBackupAsUsage(action(c)) }
 	}
 	return &cli.Command{
-		Name: "snapshot", Usage: "save, check, compare, restore and salvage backups", Description: backupNames, Subcommands: commands,
+		Name: "snapshot", Usage: "save, check, compare, restore and salvage backups", Description: backupNames,
+		Subcommands: commands,
 	}
 }
 

@@ -156,7 +156,10 @@ func TestSalvageOnOneKubeadmHost(t *testing.T) {
 			c.set(fmt.Sprintf("new%03d", i), strings.Repeat("v", 2000))
 		}
 		c.etcdctl("cp1", "defrag") // which puts the pages in the order of their revisions
-		c.wreck(func(db []byte, _ tree) []byte { return db[:bytes.Index(db, []byte(keyPrefix+"new100"))] })
+		c.wreck(func(db []byte, _ tree) []byte {
+			kept, _, _ := bytes.Cut(db, []byte(keyPrefix+"new100"))
+			return kept
+		})
 		// The log has every key that was cut off. The leases went with the end of the file, so consent is needed.
 		c.recover("cp1").refused("--accept-data-loss", "new-lease")
 		c.recover("cp1", "--accept-data-loss").recovered()

@@ -54,12 +54,12 @@ func (m *Member) RankedIn(run *journal.Run) journal.Position {
 // several clusters.
 func (d *Diagnosis) SalvageSources(chosen *Member) (sources []*Member, ambiguous bool) {
 	damaged := Where(d.Cluster.Reached(), func(m *Member) bool { return m.Disk().Unusable })
-	real := d.Main != nil && d.Main.HasData() && !d.Main.NewlyFounded
+	established := d.Main != nil && d.Main.HasData() && !d.Main.NewlyFounded
 	var id uint64
 	switch {
 	case slices.Contains(damaged, chosen):
 		id = chosen.Disk().ClusterID
-	case real:
+	case established:
 		id = d.Main.Best().Disk().ClusterID
 	default:
 		for _, m := range damaged {
@@ -69,11 +69,12 @@ func (d *Diagnosis) SalvageSources(chosen *Member) (sources []*Member, ambiguous
 	}
 	// A disk that has lost its log has no cluster ID, and the salvage tells by its records.
 	sources = Where(damaged, func(m *Member) bool { return m.Disk().ClusterID == id || m.Disk().ClusterID == 0 })
-	if real && (id == 0 || d.Main.Best().Disk().ClusterID == id) {
+	if established && (id == 0 || d.Main.Best().Disk().ClusterID == id) {
 		sources = append(sources, Where(d.Main.Members, func(m *Member) bool { return m.Disk().HasData })...)
 	}
 	slices.SortStableFunc(sources, func(a, b *Member) int {
-		return cmp.Or(TrueFirst(a == chosen, b == chosen), TrueFirst(b.LogEnd().Before(a.LogEnd()), a.LogEnd().Before(b.LogEnd())))
+		return cmp.Or(TrueFirst(a == chosen, b == chosen),
+			TrueFirst(b.LogEnd().Before(a.LogEnd()), a.LogEnd().Before(b.LogEnd())))
 	})
 	return sources, ambiguous
 }
@@ -95,7 +96,8 @@ func (d *Diagnosis) LossesBesideSalvage(sources []*Member, last snapshot.Positio
 		}
 	}
 	ended := func(a journal.Ancestor) bool { return a.ClusterID == id }
-	if run := d.Cluster.Runs.InEffect(); run != nil && run.Did(journal.Install, "") && slices.ContainsFunc(run.Replaced, ended) {
+	if run := d.Cluster.Runs.InEffect(); run != nil && run.Did(journal.Install, "") &&
+		slices.ContainsFunc(run.Replaced, ended) {
 		losses = append(losses, oldHistoryLoss(sources[0], run))
 	}
 	if i := slices.IndexFunc(sources, hasCorruptAlarm); i >= 0 {

@@ -16,7 +16,12 @@ import (
 // sample is a journal as hosts hold it. Never edit the file: a new format gets a new one beside it.
 func sample(t testing.TB) ([]byte, *Run) {
 	t.Helper()
-	content, err := os.ReadFile("testdata/version1.json")
+	return sampleNamed(t, "version1.json")
+}
+
+func sampleNamed(t testing.TB, name string) ([]byte, *Run) {
+	t.Helper()
+	content, err := os.ReadFile("testdata/" + name)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -46,8 +51,8 @@ func leaves(path string, value json.RawMessage, into map[string]string) map[stri
 	return into
 }
 
-func TestVersion1OpensWhole(t *testing.T) {
-	content, run := sample(t)
+func openWhole(t *testing.T, name string) *Run {
+	content, run := sampleNamed(t, name)
 	kept, err := json.Marshal(run)
 	if err != nil {
 		t.Fatal(err)
@@ -58,6 +63,17 @@ func TestVersion1OpensWhole(t *testing.T) {
 			t.Errorf("%s is %s, want %s", path, got[path], want)
 		}
 	}
+	return run
+}
+
+func TestASalvageOpensWhole(t *testing.T) {
+	if run := openWhole(t, "version1-salvage.json"); !run.Did(SalvageData, "") || run.GivenBackup() == nil {
+		t.Errorf("its words have changed their meaning: %+v", run)
+	}
+}
+
+func TestVersion1OpensWhole(t *testing.T) {
+	run := openWhole(t, "version1.json")
 	if run.State != Finished || run.Survivor() != "cp1" || !run.Did(Promote, "cp2") || run.Did(AddLearner, "cp3") || run.Host("cp3").LeftOut != ByRequest || run.Losses[0].Kind != PoorerLog {
 		t.Errorf("its words have changed their meaning: %+v", run)
 	}

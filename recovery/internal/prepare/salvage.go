@@ -23,7 +23,8 @@ func (r Recovery) trySalvage(ctx context.Context, session *survey.Session, sourc
 	}
 	err := session.Observe.Step("try-salvage", "find out what can be salvaged", func() error {
 		found := trial(ctx, session, request)
-		// The other hosts' files are copied only if they may add something. Any log of a serving cluster may yet be the longest.
+		// The other hosts' files are copied only if they may add something.
+		// Any log of a serving cluster may yet be the longest.
 		longer := func(m *cluster.Member) bool { return request.ToRevision == 0 && found.Account.Last.Before(m.LogEnd()) }
 		enough := found.Account.Verdict == snapshot.Complete && !slices.ContainsFunc(sources[1:], longer) && !request.LogsOnly
 		if len(sources) > 1 && !enough {
@@ -105,7 +106,9 @@ func (b *Backup) countLaterWrites(ctx context.Context, session *survey.Session) 
 	related := cluster.Where(session.Cluster.Reached(), func(m *cluster.Member) bool {
 		relation, _ := snapshot.Compare(b.Facts.Disk, *m.Disk())
 		shared := slices.ContainsFunc(b.Facts.Disk.Members, func(e snapshot.Member) bool {
-			return e.ID == m.Disk().MemberID || slices.ContainsFunc(m.Disk().Members, func(o snapshot.Member) bool { return o.ID == e.ID })
+			return e.ID == m.Disk().MemberID || slices.ContainsFunc(m.Disk().Members, func(o snapshot.Member) bool {
+				return o.ID == e.ID
+			})
 		})
 		return shared && (m.Disk().Unusable || relation == snapshot.Same)
 	})

@@ -54,9 +54,10 @@ func (p *Plan) losesToDamage(sources []*cluster.Member) bool {
 func (p *Plan) salvageKeepsMore() bool {
 	s := p.Cluster.Salvage
 	disks := cluster.Where(p.salvaged(), (*cluster.Member).Readable)
-	return s.Account.Verdict == snapshot.Complete || s.Account.ByPages || !slices.ContainsFunc(disks, func(m *cluster.Member) bool {
-		return m == cmp.Or(p.chosen(), p.bestSurvivor()) && !m.Disk().Last.Before(s.Account.Last)
-	})
+	return s.Account.Verdict == snapshot.Complete || s.Account.ByPages ||
+		!slices.ContainsFunc(disks, func(m *cluster.Member) bool {
+			return m == cmp.Or(p.chosen(), p.bestSurvivor()) && !m.Disk().Last.Before(s.Account.Last)
+		})
 }
 
 // salvaged lists the members whose files the trial had.
@@ -91,7 +92,9 @@ func (p *Plan) planSalvage() {
 	joins := func(m *cluster.Member) bool {
 		return m.Named || p.Belongs(m) || slices.Contains(sources, m) || slices.ContainsFunc(data.Members, m.Is)
 	}
-	p.Members = cluster.Where(p.Cluster.Members, func(m *cluster.Member) bool { return joins(m) || slices.Contains(p.Members, m) })
+	p.Members = cluster.Where(p.Cluster.Members, func(m *cluster.Member) bool {
+		return joins(m) || slices.Contains(p.Members, m)
+	})
 	p.rebuildOn(host, joins)
 	p.listSalvageLosses(sources)
 	p.Run.Warn(slices.Concat(s.Account.Damage, s.Account.Warnings)...)
@@ -126,7 +129,7 @@ func (p *Plan) warnOfUnsalvagedLogs(sources []*cluster.Member, members []snapsho
 		return slices.ContainsFunc(voters, m.Is) && !slices.Contains(sources, m) && !m.Disk().HasData
 	})
 	if len(unseen) > len(voters)/2 {
-		p.Warn(unseenLogs, cluster.List(unseen), cluster.List(sources))
+		p.Warn(unseenLogsWarning, cluster.List(unseen), cluster.List(sources))
 	}
 }
 
@@ -166,6 +169,8 @@ func checkSalvageSources(d *cluster.Diagnosis, run *journal.Run) error {
 	if slices.Contains(sources, nil) {
 		return errors.New("a host whose data was to be salvaged is gone")
 	}
-	last := slices.MaxFunc(sources, func(a, b *cluster.Member) int { return cmp.Compare(a.LogEnd().Index, b.LogEnd().Index) })
+	last := slices.MaxFunc(sources, func(a, b *cluster.Member) int {
+		return cmp.Compare(a.LogEnd().Index, b.LogEnd().Index)
+	})
 	return requireApproved(run, d.LossesBesideSalvage(sources, last.LogEnd()))
 }

@@ -41,7 +41,7 @@ func (p *Plan) warnOfOldTails() {
 	}
 }
 
-const unseenLogs = "The logs of %s cannot be read. They may have held last writes that never reached %s."
+const unseenLogsWarning = "The logs of %s cannot be read. They may have held last writes that never reached %s."
 
 // warnOfUnseenLogs says where acknowledged writes could have been that no readable disk has.
 func (p *Plan) warnOfUnseenLogs(survivor *cluster.Member) {
@@ -59,7 +59,7 @@ func (p *Plan) warnOfUnseenLogs(survivor *cluster.Member) {
 	})
 	// A write is acknowledged once a quorum has it, so it is lost only if a whole quorum is unseen.
 	if len(unseen) >= p.Main.Quorum() {
-		p.Warn(unseenLogs, cluster.List(unseen), survivor.Name)
+		p.Warn(unseenLogsWarning, cluster.List(unseen), survivor.Name)
 	}
 }
 

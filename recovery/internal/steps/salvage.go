@@ -59,7 +59,9 @@ func salvage(ctx context.Context, e *engine.Env, _ journal.Step) error {
 	run.Salvage, run.Snapshot = &plan, salvaged.Path
 	// A disk that is too damaged to be ranked is of no history that the run knows yet.
 	ended := journal.Ancestor{ClusterID: run.ClusterID, Last: account.Last}
-	if i := slices.IndexFunc(run.Replaced, func(a journal.Ancestor) bool { return a.ClusterID == ended.ClusterID }); i < 0 {
+	if i := slices.IndexFunc(run.Replaced, func(a journal.Ancestor) bool {
+		return a.ClusterID == ended.ClusterID
+	}); i < 0 {
 		run.Replaced = append(slices.Clip(run.Replaced), ended)
 	} else if snapshot.Position(run.Replaced[i].Last).Before(salvaged.Account.Last) {
 		run.Replaced[i] = ended

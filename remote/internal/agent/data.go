@@ -78,7 +78,8 @@ type RestoreRequest struct {
 	ServerVersion string
 	// Ranked is where the stopped log was found to end. A restore that salvages less fails.
 	Ranked snapshot.Position
-	// FromBackup restores the backup that the run has staged, or what it has salvaged, in the place of the host's own data.
+	// FromBackup restores the backup that the run has staged, or what it has salvaged, in the place of the
+	// host's own data.
 	FromBackup bool
 }
 

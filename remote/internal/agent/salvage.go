@@ -45,7 +45,9 @@ const maxSpares = 4
 
 func (a *Agent) listDataFiles(_ context.Context, dirs snapshot.Dirs) ([]DataFile, error) {
 	own := slices.Concat(
-		dataFiles(snapDir(dirs), "snap", func(name string) bool { return name == "db" || strings.HasSuffix(name, ".snap.db") }),
+		dataFiles(snapDir(dirs), "snap", func(name string) bool {
+			return name == "db" || strings.HasSuffix(name, ".snap.db")
+		}),
 		dataFiles(cmp.Or(dirs.WAL, filepath.Join(dirs.Member, "wal")), "wal", func(name string) bool {
 			return strings.HasSuffix(strings.TrimSuffix(name, ".broken"), ".wal")
 		}))

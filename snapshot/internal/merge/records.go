@@ -196,7 +196,9 @@ func chooseCopy(copies []change) change {
 		return 2 * int(c.condition)
 	}
 	slices.SortStableFunc(copies, func(a, b change) int { return rank(a) - rank(b) })
-	equals := copies[:sort.Search(min(len(copies), maxCompared), func(i int) bool { return rank(copies[i]) > rank(copies[0]) })]
+	equals := copies[:sort.Search(min(len(copies), maxCompared), func(i int) bool {
+		return rank(copies[i]) > rank(copies[0])
+	})]
 	// A file has one vote, however many of its pages hold the record.
 	voters := func(c change) map[*Database]bool {
 		agreeing := map[*Database]bool{}

@@ -29,7 +29,8 @@ func WritesAfter(ctx context.Context, d Dirs, index uint64) (later LaterWrites, 
 	for _, span := range log.Spans {
 		later.Reaches = span.Base <= index
 		err := log.Each(ctx, span, index, func(e raftlog.Entry) error {
-			if outline.Read(e) && (slices.ContainsFunc(outline.Puts, usersPut) || slices.ContainsFunc(outline.Deletes, usersDelete)) {
+			if outline.Read(e) &&
+				(slices.ContainsFunc(outline.Puts, usersPut) || slices.ContainsFunc(outline.Deletes, usersDelete)) {
 				later.Writes++
 			}
 			return nil

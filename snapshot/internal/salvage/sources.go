@@ -81,7 +81,8 @@ func (s *sources) open(ctx context.Context, options Options) error {
 		_ = s.openDatabase(ctx, &image{path: spare.File, spare: true}, spare.name(), false)
 	}
 	if len(s.databases) == 0 && len(s.logs) == 0 {
-		return fileio.Badf("%s holds no etcd data that can be read. %s", options.Sources[0].name(), strings.Join(s.faults, " "))
+		return fileio.Badf("%s holds no etcd data that can be read. %s",
+			options.Sources[0].name(), strings.Join(s.faults, " "))
 	}
 	return ctx.Err()
 }
@@ -100,7 +101,8 @@ func (s *sources) openMember(ctx context.Context, src Source) error {
 		}
 	}
 	for _, fault := range log.Faults {
-		s.faults = append(s.faults, fmt.Sprintf("The log %s.", strings.Replace(fault.What, src.Dirs.walDir(), name+"/wal", 1)))
+		s.faults = append(s.faults, fmt.Sprintf("The log %s.",
+			strings.Replace(fault.What, src.Dirs.walDir(), name+"/wal", 1)))
 	}
 	if log.Exists() {
 		s.logs = append(s.logs, log)

@@ -82,7 +82,8 @@ func (c *combining) continuePastHoles(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		c.account.Method = fmt.Sprintf("%s Entries %d to %d follow a hole in the log.", before.Method, span.Base+1, span.Last())
+		c.account.Method = fmt.Sprintf("%s Entries %d to %d follow a hole in the log.",
+			before.Method, span.Base+1, span.Last())
 		c.account.inherit(before)
 	}
 	return nil

@@ -147,5 +147,6 @@ func (c *combining) describe(b base, salvaged Salvage) string {
 		}
 		from += ", and the log"
 	}
-	return fmt.Sprintf("%s gives entries %d to %d.", from, salvaged.Last.Index-uint64(salvaged.Replayed)+1, salvaged.Last.Index)
+	return fmt.Sprintf("%s gives entries %d to %d.",
+		from, salvaged.Last.Index-uint64(salvaged.Replayed)+1, salvaged.Last.Index)
 }
