@@ -123,6 +123,7 @@ var examples = map[string][]string{
 	"snapshot diff":     {"monday.db tuesday.db", "etcd.db live --host cp1 --keys"},
 	"snapshot prune":    {"/var/backups/etcd --keep-last 24 --keep-daily 7"},
 	"snapshot restore":  {"etcd.db --data-dir /var/lib/etcd-restored"},
+	"snapshot salvage":  {"/var/lib/etcd --out salvaged.db", "cp1-data cp2-data etcd.db --out salvaged.db"},
 	"snapshot schedule": {"/var/backups/etcd --every 6h --keep-last 28"},
 	"drill":             {"", "--from etcd.db"},
 	"version":           {""},

@@ -49,7 +49,7 @@ func TestPipesAreRead(t *testing.T) {
 }
 
 func TestEveryFileFlagIsChecked(t *testing.T) {
-	written := []string{"output-file", "textfile"}
+	written := []string{"out", "output-file", "textfile"}
 	for _, flag := range allFlags(new(program).app().Commands) {
 		label, _ := describeFlag(flag)
 		if name := flag.Names()[0]; strings.HasSuffix(label, " FILE") && !slices.Contains(slices.Concat(inputFlags, written), name) {

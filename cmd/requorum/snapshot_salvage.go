@@ -28,7 +28,7 @@ func (p *program) snapshotSalvageCommand() *cli.Command {
 		ArgsUsage: "SOURCE...",
 		Description: "Each SOURCE is a stopped member's data directory, a database file or a backup, all of one cluster. " +
 			"They are only read, and may be damaged anywhere. This needs no cluster and no root, and stock etcdutl " +
-			"restores the result. For example: requorum snapshot salvage /var/lib/etcd backup.db --out salvaged.db",
+			"restores the result.",
 		Flags: readingFlags(
 			stringFlag("out", "write the snapshot to this `FILE`"),
 			switchFlag("overwrite", "replace a file of that name"),
