@@ -18,8 +18,10 @@ var notRun = map[string]string{
 	"CGO_ENABLED=0 go install ":   "it needs the checkout; TestInstalls does it from a git URL",
 	"git diff ":                   "it needs the checkout",
 	"requorum snapshot restore /var/lib/etcd --data-dir rest ": "it needs a damaged disk; TestOfflineCommandsOwnUpToDamage makes one",
-	"rig=":  "it makes a rig of its own",
-	"$rig ": "it makes a rig of its own",
+	"requorum recover --from /var/backups/etcd --to latest ":   "it needs a damaged disk; TestSalvageOnOneKubeadmHost makes one",
+	"requorum snapshot salvage ":                               "it needs a stopped member's data; TestSnapshotScripts runs it, and restores the result",
+	"rig=":                                                     "it makes a rig of its own",
+	"$rig ":                                                    "it makes a rig of its own",
 
 	"requorum guard install ":            "it needs Kubernetes and an image; TestGuard installs one",
 	"sudo kubeadm join ":                 "it needs kubeadm and a run's ID; TestReplaceHostsOnKubeadm runs the printed command",
