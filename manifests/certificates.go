@@ -41,3 +41,29 @@ func NewAuthority(cert, key File) (*Authority, error) { return pki.NewAuthority(
 
 // FindAuthorities pairs the CA certificates among some files with their keys, whatever the files are called.
 func FindAuthorities(files []File) []*Authority { return pki.FindAuthorities(files) }
+
+type (
+	// Leaf is a certificate that etcd, the control plane, the kubelet or an administrator uses. Authority.Renew signs it anew.
+	Leaf = source.Leaf
+	// Leaves is a host's leaves, and the CAs that its programs trust.
+	Leaves = source.Leaves
+)
+
+// Kubelet is the kubelet's name among a Leaf's Readers.
+const Kubelet = source.KubeletRole
+
+// ErrNotIssuer says that an Authority did not sign the certificate that it was asked to renew.
+var ErrNotIssuer = pki.ErrNotIssuer
+
+// ReadLeaves finds the certificates of a host that Discover has described. It reads no private key.
+func ReadLeaves(s Search, host Host, now time.Time) (Leaves, error) {
+	if host.Etcd != nil && host.Etcd.Service.Kind == Process {
+		return source.EtcdLeaves(s.files(), *host.Etcd), nil
+	}
+	return source.ReadLeaves(s.files(), source.Selector{Manifest: s.Manifest, Unit: s.Unit}, now)
+}
+
+// ReplaceLeaf returns a leaf's file with another certificate, given in DER, in the leaf's place.
+func ReplaceLeaf(s Search, leaf Leaf, der []byte) (File, error) {
+	return source.ReplaceLeaf(s.files(), leaf, der)
+}

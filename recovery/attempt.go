@@ -77,6 +77,9 @@ func (r *recovering) learnFrom(ctx context.Context, last attempt) bool {
 	case last.run.State == journal.Finished:
 		r.prepared.Survivor, r.prepared.SingleNode = "", false
 	}
+	if last.run.Renewal != nil {
+		r.prepared.RenewWithin = 0
+	}
 	r.prepared.Backup, r.prepared.Failed = nil, last.failure
 	return true
 }

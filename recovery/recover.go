@@ -33,6 +33,8 @@ type RecoverOptions struct {
 	Backup backup.Options
 	// To rolls that backup forward with the hosts' logs. It is "latest", or a revision.
 	To string
+	// RenewWithin also renews the certificates that end within that time. Those that have expired are renewed anyway.
+	RenewWithin time.Duration
 	// NoRaftShortcuts forbids the two raft messages that a rebuild sends in a member's name, to save some seconds.
 	NoRaftShortcuts bool
 }
@@ -44,6 +46,7 @@ func Recover(ctx context.Context, target Target, options RecoverOptions) (Report
 	r := recovering{RecoverOptions: options, target: target}
 	r.prepared.Request = remedy.Request{
 		Survivor: r.Survivor, Dead: r.Dead, AcceptDataLoss: r.AcceptDataLoss, SingleNode: r.SingleNode,
+		RenewWithin: r.RenewWithin,
 	}
 	var err error
 	if r.prepared.Provision, err = options.provisioning(); err != nil {

@@ -154,16 +154,7 @@ func TestAuthNeedsALoginBeforeAnythingStops(t *testing.T) {
 
 func TestFullDatabaseTakesWritesAfterARebuild(t *testing.T) {
 	b := newBed(t, "3.6", 3, "quota-backend-bytes: 4194304")
-	b.with("m1", "the NOSPACE alarm", func(ctx context.Context, client *clientv3.Client) error {
-		for {
-			if _, err := client.Put(ctx, "/filler", strings.Repeat("x", 200<<10)); errors.Is(err, rpctypes.ErrNoSpace) {
-				return nil
-			} else if err != nil {
-				return err
-			}
-		}
-	})
-	b.run(plainRecover, recovery.OutcomeRefused, "quota")
+	b.fillWithOldRevisions()
 	b.wipe("m2", "m3")
 	b.run(recoverWith(recovery.RecoverOptions{SingleNode: true}), recovery.OutcomeRecovered, "NOSPACE")
 	b.write("m1", 1)

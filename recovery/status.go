@@ -85,6 +85,7 @@ func Status(ctx context.Context, target Target) (StatusReport, error) {
 		return StatusReport{Condition: Condition{Verdict: Unknown, Members: []Member{}}, Warnings: []string{}}, err
 	}
 	defer session.Close()
+	_ = prepare.SignRenewals(ctx, session, provision.Options{}, 0) // the next command reports the error
 	d := cluster.Diagnose(session.Cluster, "")
 	report := StatusReport{Condition: describeCondition(d), Warnings: orEmpty(d.Warnings())}
 	report.Warnings = append(report.Warnings, session.APIServerWarnings(ctx)...)
@@ -96,7 +97,7 @@ func Status(ctx context.Context, target Target) (StatusReport, error) {
 		report.UnfinishedRun, report.Next = run.ID, []string{"recover"}
 	case d.Disputed():
 		report.Next = []string{"recover", "--dry-run", "--survivor", d.LikeliestSurvivor().Name}
-	case d.Verdict != Unknown && d.NeedsWork():
+	case d.Verdict != Unknown && d.NeedsWork(), len(d.Renewing()) > 0:
 		report.Next = []string{"recover"}
 	}
 	if d.NeedsWork() && len(d.Cluster.Reached()) > 0 {
@@ -107,7 +108,7 @@ func Status(ctx context.Context, target Target) (StatusReport, error) {
 
 // foresee adds what the next command would refuse, as far as the survey shows.
 func (r *StatusReport) foresee(ctx context.Context, session *survey.Session) {
-	if prepare.AssessAll(ctx, session, provision.Options{}) != nil {
+	if prepare.Foresee(ctx, session) != nil {
 		return // the next command reports the error
 	}
 	from := remedy.Advice{Undo: slices.Equal(r.Next, []string{"undo"})}

@@ -67,3 +67,9 @@ func EncryptionKeys(ctx context.Context, d Dirs) ([]string, error) {
 func EncryptionKeysOfFile(ctx context.Context, path string) ([]string, error) {
 	return salvage.EncryptionKeys(ctx, Source{File: path})
 }
+
+// Usage is what the live keys of a database take, and which Kubernetes resources or prefixes take most.
+type Usage = salvage.Usage
+
+// MeasureUsage reads a member's database, and not its log. It works while etcd runs.
+func MeasureUsage(ctx context.Context, d Dirs) (Usage, error) { return salvage.MeasureUsage(ctx, d) }

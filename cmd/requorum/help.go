@@ -95,8 +95,10 @@ var examples = map[string][]string{
 	"status": {"", "--host cp1", "--host ops@10.0.0.1 --jump bastion --json"},
 	"recover": {
 		"--host cp1 --dry-run", "--host cp1", "--host cp1 --dead cp2,cp3", "--host cp1 --from /var/backups/etcd",
+		"--host cp1 --renew-within 30d",
 	},
 	"undo":              {"--host cp1 --dry-run", "--host cp1"},
+	"doctor":            {"--host cp1", "--host cp1 --backups /var/backups/etcd --textfile doctor.prom"},
 	"runs list":         {"--host cp1"},
 	"runs show":         {"--host cp1"},
 	"runs clean":        {"--host cp1 --dry-run", "--host cp1"},
@@ -124,6 +126,7 @@ var examples = map[string][]string{
 	"snapshot prune":    {"/var/backups/etcd --keep-last 24 --keep-daily 7"},
 	"snapshot restore":  {"etcd.db --data-dir /var/lib/etcd-restored"},
 	"snapshot salvage":  {"/var/lib/etcd --out salvaged.db", "cp1-data cp2-data etcd.db --out salvaged.db"},
+	"snapshot extract":  {"etcd.tar.zst.age unpacked --age-identity backup.key"},
 	"snapshot schedule": {"/var/backups/etcd --every 6h --keep-last 28"},
 	"drill":             {"", "--from etcd.db"},
 	"version":           {""},

@@ -11,7 +11,8 @@ func (p *program) recoverCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "recover",
 		Usage: "diagnose, show the plan, ask, carry it out, and verify",
-		Description: "Picks the least destructive remedy that works: replace a broken minority, " +
+		Description: "Picks the least destructive remedy that works: renew certificates, clear a full quota, " +
+			"replace a broken minority, " +
 			"start a stopped majority, rebuild from the best survivor, or salvage damaged disks. Old data is set " +
 			"aside, never deleted. Running it again resumes; \"requorum undo\" goes back.",
 		Flags: changeFlags(slices.Concat(consentFlags(), []cli.Flag{
@@ -19,6 +20,7 @@ func (p *program) recoverCommand() *cli.Command {
 				"by default, from the one with the newest log"),
 			stringFlag("from", "restore this `BACKUP` instead: a file, a directory, or s3://bucket/prefix"),
 			stringFlag("to", "roll that backup forward with the hosts' logs, to this `POINT`: latest, or a revision"),
+			stringFlag("renew-within", "also renew the certificates that end within this `TIME`, such as 30d"),
 			listFlag("add", "new `HOSTS` to make members too"),
 			switchFlag("single-node", "rebuild a cluster of one member, and add no others"),
 			switchFlag("no-raft-shortcuts", "send etcd no raft message in a member's name; "+
@@ -30,6 +32,9 @@ func (p *program) recoverCommand() *cli.Command {
 					Consent: consent, Authority: authority(c), Survivor: c.String("survivor"), From: c.String("from"),
 					SingleNode: c.Bool("single-node"), Add: commaList(c, "add"), NoRaftShortcuts: c.Bool("no-raft-shortcuts"),
 					To: c.String("to"),
+				}
+				if options.RenewWithin, err = longDuration(c, "renew-within"); err != nil {
+					return recovery.Report{}, err
 				}
 				if options.Backup, err = p.backupOptions(c); err != nil {
 					return recovery.Report{}, err

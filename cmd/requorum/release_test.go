@@ -89,6 +89,8 @@ func TestReleasedJSONFieldsAreKept(t *testing.T) {
 		"snapshot-prune":    reflect.TypeFor[pruneDocument](),
 		"snapshot-restore":  reflect.TypeFor[restoreDocument](),
 		"snapshot-salvage":  reflect.TypeFor[salvageDocument](),
+		"snapshot-extract":  reflect.TypeFor[extractDocument](),
+		"doctor":            reflect.TypeFor[doctorDocument](),
 		"snapshot-schedule": reflect.TypeFor[scheduleDocument](),
 		"drill":             reflect.TypeFor[drillDocument](),
 		"version":           reflect.TypeFor[versionDocument](),

@@ -26,6 +26,7 @@ var remedyWordings = map[string]remedyWording{
 	"rebuild": {title: "rebuild the cluster from {survivor} (*)", offersUndo: true},
 	"restore": {title: "restore {backup}, starting on {survivor} (*)", offersUndo: true},
 	"salvage": {title: "salvage the data, and rebuild the cluster on {survivor} (*)", offersUndo: true},
+	"renew":   {title: "renew certificates, with no stop of etcd", offersUndo: true, keepsNoData: true},
 	"start":   {title: "start the members on their own data, with no restore"},
 	"replace": {
 		title:        "replace the broken members, with no restore",

@@ -20,7 +20,7 @@ func (p *program) snapshotCommand() *cli.Command {
 	commands := []*cli.Command{
 		p.snapshotSaveCommand(), p.snapshotListCommand(), p.snapshotVerifyCommand(), p.snapshotInspectCommand(),
 		p.snapshotDiffCommand(), p.snapshotPruneCommand(), p.snapshotRestoreCommand(), p.snapshotSalvageCommand(),
-		p.snapshotScheduleCommand(),
+		p.snapshotExtractCommand(), p.snapshotScheduleCommand(),
 	}
 	for _, command := range commands {
 		action := command.Action

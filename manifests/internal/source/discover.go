@@ -65,23 +65,36 @@ type candidate struct {
 
 // Discover finds the host's etcd, its control plane and its credentials.
 func Discover(fsys *hostfs.FS, s Selector) (Host, error) {
+	d, err := newDiscovery(fsys, s)
+	if err != nil {
+		return Host{}, err
+	}
+	return d.host()
+}
+
+func newDiscovery(fsys *hostfs.FS, s Selector) (*discovery, error) {
 	switch {
 	case s.Manifest != "" && s.Unit != "":
-		return Host{}, errors.New("both a manifest and a unit are named; name only one")
+		return nil, errors.New("both a manifest and a unit are named; name only one")
 	case s.Manifest != "" && !path.IsAbs(s.Manifest):
-		return Host{}, fmt.Errorf("the manifest %q must be named by its absolute path", s.Manifest)
+		return nil, fmt.Errorf("the manifest %q must be named by its absolute path", s.Manifest)
 	}
 	catalog, err := systemd.Scan(fsys)
 	if err != nil {
-		return Host{}, err
+		return nil, err
 	}
 	d := &discovery{Selector: s, fsys: fsys, catalog: catalog, units: scanUnits(catalog)}
 	d.kubelet = findKubelet(fsys, d.units)
 	for _, kind := range slices.Sorted(maps.Keys(sources)) {
 		if err := sources[kind].find(d); err != nil {
-			return Host{}, err
+			return nil, err
 		}
 	}
+	return d, nil
+}
+
+func (d *discovery) host() (_ Host, err error) {
+	fsys := d.fsys
 	host := Host{Kubeconfigs: kubeconfigs(fsys)}
 	if d.kubelet != nil {
 		host.Kubelet = d.kubelet.unit.Name

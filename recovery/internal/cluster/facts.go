@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/requorum/requorum/manifests"
 	"github.com/requorum/requorum/recovery/internal/journal"
@@ -23,6 +24,10 @@ type Facts struct {
 	Backup *Backup
 	// Salvage is set once a trial has been made.
 	Salvage *Salvage
+	// Usage is set once it has been measured, for a database that has reached its quota.
+	Usage *snapshot.Usage
+	// RenewBefore is the time before which a certificate must end to be among a member's Renewals. It may be zero.
+	RenewBefore time.Time
 	// Obstacles are sentences about what would stop any change.
 	Obstacles []string
 	// Notes are sentences about what the survey passed over.
@@ -85,6 +90,10 @@ type Member struct {
 	CannotReach []string
 	// NeededKeys are the encryption keys that its data needs.
 	NeededKeys []string
+	// ClockSkew is how far the host's clock is ahead of this machine's.
+	ClockSkew time.Duration
+	// Renewals are its certificates that have expired or are due.
+	Renewals []Renewal
 	// Needs is set for a host that is to join and lacks its etcd configuration or certificates.
 	Needs *Needs
 }
@@ -125,6 +134,7 @@ type Server struct {
 	MemberID  uint64
 	Version   string
 	Revision  int64
+	DBBytes   int64
 	Leader    bool
 	Learner   bool
 	Alarms    []string

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/requorum/requorum/manifests"
 	"github.com/requorum/requorum/remote"
@@ -23,13 +24,18 @@ const (
 
 // Warnings are sentences about what does not change the verdict, and may do harm later.
 func (d *Diagnosis) Warnings() []string {
+	const soon = 30 * 24 * time.Hour
 	warnings := slices.Concat(d.Cluster.Obstacles, d.Cluster.Notes, CertificateProblems(d.Members))
 	for _, m := range d.Members {
 		_, listed := d.Entry(m)
 		switch {
 		case d.Belongs(m) && m.Etcd() != nil:
-			for _, hazard := range d.hazards(m) {
+			for _, hazard := range d.Hazards(m) {
 				warnings = append(warnings, m.Name+": "+Sentence(hazard))
+			}
+			if due := m.DueBefore(m.Host.Clock.Add(soon)); len(due) > 0 {
+				warnings = append(warnings, fmt.Sprintf("%s: %s, such as %s, will have ended in 30 days. "+
+					"See \"requorum doctor\".", m.Name, english.Plural(len(due), "certificate", ""), due[0].Path))
 			}
 		case listed || d.Belongs(m) || d.Main == nil:
 		case d.configuredFor(m):
@@ -45,8 +51,8 @@ func (d *Diagnosis) Warnings() []string {
 	return warnings
 }
 
-// hazards says what would go wrong if a member were restarted, or ran on.
-func (d *Diagnosis) hazards(m *Member) []string {
+// Hazards says what would go wrong if a member were restarted, or ran on.
+func (d *Diagnosis) Hazards(m *Member) []string {
 	etcd, hazards := m.Etcd(), slices.Concat(m.Host.Obstacles, m.Disk().Doubts)
 	add := func(format string, args ...any) { hazards = append(hazards, fmt.Sprintf(format, args...)) }
 	if etcd.ForceNewCluster {
@@ -109,7 +115,8 @@ func (d *Diagnosis) Notes(m *Member) []string {
 
 // NeedsWork reports whether a recovery has anything to do.
 func (d *Diagnosis) NeedsWork() bool {
-	return d.Verdict != Healthy || slices.ContainsFunc(d.VotersIn(StateHealthy), (*Member).ForcesNewCluster)
+	forces := slices.ContainsFunc(d.VotersIn(StateHealthy), (*Member).ForcesNewCluster)
+	return d.Verdict != Healthy || forces || len(d.Renewing()) > 0
 }
 
 // ForcesNewCluster reports whether the member's next start would evict all others.

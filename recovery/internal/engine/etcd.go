@@ -3,8 +3,11 @@ package engine
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 
 	"github.com/requorum/requorum/recovery/internal/clients"
 	"github.com/requorum/requorum/recovery/internal/cluster"
@@ -50,7 +53,13 @@ func (e *Env) AwaitEtcd(ctx context.Context, name, what string, until EtcdCheck)
 	if err != nil {
 		return err
 	}
-	condition := task.Condition{For: what, Until: func(ctx context.Context) error { return until(ctx, client) }}
+	condition := task.Condition{For: what, Until: func(ctx context.Context) error {
+		err := until(ctx, client)
+		if errors.Is(err, rpctypes.ErrNoSpace) {
+			return task.Final(err) // only another remedy clears the alarm
+		}
+		return err
+	}}
 	return e.Await(ctx, condition, EtcdLog, name)
 }
 

@@ -21,8 +21,13 @@ const (
 	MemberRemove  Remedy = "member-remove"
 )
 
-// Salvaged is the remedy of a run with a Salvage.
-const Salvaged Remedy = "salvage"
+// The later remedies.
+const (
+	// Salvaged is the remedy of a run with a Salvage.
+	Salvaged Remedy = "salvage"
+	// Renew is that of a run which only renews certificates.
+	Renew Remedy = "renew"
+)
 
 // Scope is how much of the cluster a run takes for itself.
 type Scope string
@@ -101,7 +106,10 @@ type Run struct {
 	// Backup is set for a rebuild that restores one, in the place of the survivor's disk.
 	Backup *Backup `json:"backup,omitempty"`
 	// Salvage is set for a rebuild whose data is put together from damaged disks, or from a backup and the logs.
-	Salvage   *Salvaging `json:"salvage,omitempty"`
+	Salvage *Salvaging `json:"salvage,omitempty"`
+	// Renewal is set if the run renews certificates, and Quota if it raises quota-backend-bytes.
+	Renewal   *Renewal   `json:"renewal,omitempty"`
+	Quota     int64      `json:"quota,omitempty"`
 	Guard     *Guard     `json:"guard,omitempty"`
 	OpenShift *OpenShift `json:"openShift,omitempty"`
 	Checks    []Check    `json:"checks,omitempty"`

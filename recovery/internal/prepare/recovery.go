@@ -27,10 +27,15 @@ type Recovery struct {
 // Plan reads no more of a healthy cluster than the survey has.
 func (r Recovery) Plan(ctx context.Context, session *survey.Session) (*remedy.Plan, error) {
 	diagnose := func() *cluster.Diagnosis { return cluster.Diagnose(session.Cluster, r.Survivor) }
+	if err := SignRenewals(ctx, session, r.Provision, r.RenewWithin); err != nil {
+		return nil, err
+	}
 	if r.Backup != nil || diagnose().NeedsWork() {
 		if err := cmp.Or(session.Inspect(ctx), AssessAll(ctx, session, r.Provision)); err != nil {
 			return nil, err
 		}
+		keepKeys(session.Cluster)
+		measureUsage(ctx, session, diagnose())
 		if err := session.Audit(ctx, diagnose().ToAudit(r.Failed != nil)); err != nil {
 			return nil, err
 		}
@@ -44,13 +49,16 @@ func (r Recovery) Plan(ctx context.Context, session *survey.Session) (*remedy.Pl
 		}
 	}
 	p, err := remedy.Make(session.Cluster, r.Request)
-	if err != nil || len(p.ToSalvage) == 0 {
-		return p, err
+	if err == nil && len(p.ToSalvage) > 0 {
+		if err := r.trySalvage(ctx, session, p.ToSalvage); err != nil {
+			return nil, err
+		}
+		p, err = remedy.Make(session.Cluster, r.Request)
 	}
-	if err := r.trySalvage(ctx, session, p.ToSalvage); err != nil {
-		return nil, err
+	if err == nil {
+		p.Problems = append(p.Problems, explainFullDisks(ctx, session, p.FullDisks)...)
 	}
-	return remedy.Make(session.Cluster, r.Request)
+	return p, err
 }
 
 // CheckStillCurrent refuses a plan that the cluster outgrew while the operator was reading it.
@@ -85,4 +93,10 @@ func VisitWanted(ctx context.Context, session *survey.Session, addresses []strin
 		m.Wanted = true
 	}
 	return nil
+}
+
+// Foresee gathers the cheap facts by which "status" can tell what a recovery would do.
+func Foresee(ctx context.Context, session *survey.Session) error {
+	defer keepKeys(session.Cluster)
+	return AssessAll(ctx, session, provision.Options{})
 }

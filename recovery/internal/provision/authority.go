@@ -83,7 +83,7 @@ func (j *job) findSigners(ctx context.Context) error {
 	for _, m := range cluster.Where(j.session.Cluster.Reached(), connected) {
 		candidates = append(candidates, signer{m.Name, j.session.Host(m).Sign})
 	}
-	for _, authority := range j.Bundle.authorities() {
+	for _, authority := range j.Bundle.Authorities() {
 		candidates = append(candidates, j.inMemory(fromBundle, authority))
 	}
 	var names, unsigned []string

@@ -123,6 +123,6 @@ func FuzzKitIndex(f *testing.F) {
 	f.Fuzz(func(_ *testing.T, index []byte) {
 		hosts, _ := ReadBundle(append([]backup.File{{Name: stored[0].Name, Content: index}}, stored[1:]...))
 		j := job{Options: Options{Bundle: hosts}}
-		_, _, _ = hosts.anyModel(), hosts.authorities(), j.ownInBundle()
+		_, _, _ = hosts.anyModel(), hosts.Authorities(), j.ownInBundle()
 	})
 }

@@ -47,7 +47,8 @@ func (hosts Bundle) openShift() bool {
 	})
 }
 
-func (hosts Bundle) authorities() (found []*manifests.Authority) {
+// Authorities lists the CAs whose keys the bundle holds.
+func (hosts Bundle) Authorities() (found []*manifests.Authority) {
 	for _, k := range hosts {
 		found = append(found, manifests.FindAuthorities(allFiles(k.HostBundle))...)
 	}

@@ -27,11 +27,7 @@ func (p *Plan) preflight(source *cluster.Member) {
 	for _, m := range p.hostsWhere(journal.Host.Touched) {
 		p.checkHost(m)
 	}
-	for _, m := range p.hostsWhere(func(h journal.Host) bool { return !h.Absent }) {
-		if m.Host.StateSpace.Free < journalRoom {
-			p.refuseForSpace(m, m.Host.StateSpace, journalRoom)
-		}
-	}
+	p.checkJournalRoom()
 	p.checkCredentials()
 	for _, m := range changed {
 		p.checkVersion(source, m.Name, m.Host.Version)
@@ -46,6 +42,14 @@ func (p *Plan) preflight(source *cluster.Member) {
 		p.checkPeerPorts(members)
 	}
 	p.checkSpace(changed, func(m *cluster.Member) int64 { return p.databaseRoom(source, m) + deletedBytes(m) })
+}
+
+func (p *Plan) checkJournalRoom() {
+	for _, m := range p.hostsWhere(func(h journal.Host) bool { return !h.Absent }) {
+		if m.Host.StateSpace.Free < journalRoom {
+			p.refuseForSpace(m, m.Host.StateSpace, journalRoom)
+		}
+	}
 }
 
 func (p *Plan) databaseRoom(source, m *cluster.Member) int64 {
@@ -74,9 +78,11 @@ func (p *Plan) hostsWhere(match func(journal.Host) bool) []*cluster.Member {
 
 func (p *Plan) checkHost(m *cluster.Member) {
 	for _, obstacle := range m.Host.Obstacles {
-		if slices.Contains(m.Host.Unstartable, obstacle) && p.canDoWithoutStarting(m) {
+		switch {
+		case p.curedByRenewal(m, obstacle):
+		case slices.Contains(m.Host.Unstartable, obstacle) && p.canDoWithoutStarting(m):
 			p.Warn("%s: %s", m.Name, cluster.Sentence(obstacle))
-		} else {
+		default:
 			p.Refuse("%s: %s", m.Name, cluster.Sentence(obstacle))
 		}
 	}
@@ -117,7 +123,7 @@ func (p *Plan) checkCredentials() {
 }
 
 func (p *Plan) checkCertificates(members []*cluster.Member) {
-	for _, problem := range cluster.CertificateProblems(members) {
+	for _, problem := range cluster.ProblemsOnceRenewed(members) {
 		p.Refuse("%s", problem)
 	}
 }
@@ -160,7 +166,17 @@ func (p *Plan) checkSpace(members []*cluster.Member, databaseBytes func(*cluster
 	}
 }
 
+// FullDisk is a file system on which a plan lacks room.
+type FullDisk struct {
+	Member *cluster.Member
+	Path   string
+	device uint64
+}
+
 func (p *Plan) refuseForSpace(m *cluster.Member, space remote.Space, need int64) {
+	if !slices.ContainsFunc(p.FullDisks, func(d FullDisk) bool { return d.Member == m && d.device == space.Device }) {
+		p.FullDisks = append(slices.Clip(p.FullDisks), FullDisk{m, space.Path, space.Device})
+	}
 	p.Refuse("The disk of %s on %s is too full, or read-only: it has %s of free space and needs %s. "+
 		"Free some, or clean earlier runs with \"requorum runs clean\".",
 		space.Path, m.Name, humanize.IBytes(uint64(space.Free)), humanize.IBytes(uint64(need)))

@@ -52,6 +52,7 @@ func (p *Plan) rebuildOn(survivor *cluster.Member, joins func(*cluster.Member) b
 			p.Warn("%s holds data but is not a member. It will be fenced, and stay so.", m.Name)
 		}
 	}
+	steps.AddRenewal(&p.Plan)
 	steps.AddProvisions(&p.Plan)
 	if p.Run.Backup != nil {
 		p.AddAbout(steps.StageBackup, survivor.Name)
@@ -149,4 +150,11 @@ func (p *Plan) NothingServes() bool {
 	return p.Run.Restores() && !slices.ContainsFunc(p.Members, func(m *cluster.Member) bool {
 		return m.Server.Quorate || p.State(m) == cluster.StateUnasked
 	})
+}
+
+// Rehearse lists what would refuse a rebuild from this member, were the others to lose their data now.
+func Rehearse(c *cluster.Facts, survivor *cluster.Member) (problems []string) {
+	p := newPlan(c, survivor.Name, Request{Survivor: survivor.Name})
+	p.planRebuild()
+	return p.Problems
 }

@@ -4,6 +4,7 @@ package remedy
 import (
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/requorum/requorum/recovery/internal/cluster"
 	"github.com/requorum/requorum/recovery/internal/distro/kubeadm"
@@ -24,6 +25,7 @@ type remedy struct {
 var remedies = []remedy{
 	salvage,       // damage leaves no gentler way, or the operator has asked to roll a backup forward
 	restoreBackup, // the operator has asked for it
+	renew,         // certificates are all that is wrong, or hide what else is
 	doubt,         // the facts allow no verdict
 	noData,
 	replace, // the cluster keeps its quorum
@@ -46,6 +48,8 @@ type Request struct {
 	Dead           []string
 	AcceptDataLoss bool
 	SingleNode     bool
+	// RenewWithin asks for the renewal of the certificates that end within that time.
+	RenewWithin time.Duration
 	// Failed is set when the plan follows a step that has just failed.
 	Failed *engine.Failure
 }
@@ -57,6 +61,8 @@ type Plan struct {
 	UndoLoss *journal.Loss
 	// ToSalvage asks for a trial of these disks, on the first one's host. The plan is to be made again with its result.
 	ToSalvage []*cluster.Member
+	// FullDisks are those for which the plan is refused.
+	FullDisks []FullDisk
 
 	request Request
 	// badUsage is set by a remedy that the request cannot be meant for.
@@ -85,6 +91,7 @@ func Make(c *cluster.Facts, request Request) (*Plan, error) {
 	p, unfinished := newPlan(c, request.Survivor, request), c.Runs.Unfinished()
 	if unfinished == nil && !p.NeedsWork() && c.Backup == nil {
 		p.Problems = nil
+		p.explainUnrenewable()
 		return p, nil
 	}
 	if err := p.checkNames(); err != nil {
@@ -98,6 +105,7 @@ func Make(c *cluster.Facts, request Request) (*Plan, error) {
 		if p.badUsage != nil {
 			return nil, p.badUsage
 		}
+		p.explainUnrenewable()
 		if p.explainFailedSalvage(); p.Run != nil {
 			p.Run.Warn(c.Notes...)
 			p.listUnknownRuns()

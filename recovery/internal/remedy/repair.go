@@ -111,12 +111,13 @@ func (p *Plan) anyJoinable() bool {
 	})
 }
 
-// worthMending reports whether the run would change anything.
+// worthRepairing reports whether the run would change anything.
 func (p *Plan) worthRepairing(replaced []*cluster.Member) bool {
 	corrects := slices.ContainsFunc(p.VotersIn(cluster.StateHealthy), func(m *cluster.Member) bool {
 		return p.HasStalePeerURLs(m) || m.ForcesNewCluster()
 	})
-	if !p.Run.KeepsQuorum || p.Cluster.Runs.Unfinished() != nil || corrects || p.CanDisarm() {
+	cures := p.CanDisarm() || p.Alarmed(cluster.AlarmNoSpace) || len(p.Renewing()) > 0
+	if !p.Run.KeepsQuorum || p.Cluster.Runs.Unfinished() != nil || corrects || cures {
 		return true
 	}
 	return slices.ContainsFunc(replaced, func(m *cluster.Member) bool {
@@ -146,10 +147,12 @@ func (p *Plan) addRepairSteps() {
 			steps.AddControlPlane(plan, *p.Run.Host(name))
 		}
 	}
+	full := p.Alarmed(cluster.AlarmNoSpace)
+	steps.AddRenewal(plan)
 	steps.AddProvisions(plan)
 	steps.AddFence(plan, journal.Host.Touched)
 	p.AddOn(steps.Restart, restarted)
-	if !p.CanDisarm() {
+	if !p.CanDisarm() && !full {
 		startControlPlanes()
 	}
 	for _, name := range p.Run.Names(func(h journal.Host) bool { return h.FormerID != 0 }) {
@@ -157,8 +160,14 @@ func (p *Plan) addRepairSteps() {
 	}
 	if p.CanDisarm() {
 		p.Add(steps.Disarm)
-		startControlPlanes() // an API server cannot start while the alarm blocks writes
 	}
+	if full {
+		p.addNoSpaceSteps()
+	}
+	if p.CanDisarm() || full {
+		startControlPlanes() // an API server cannot start while an alarm blocks writes
+	}
+	steps.AddReaderRestarts(plan)
 	for _, host := range p.Run.Hosts {
 		m := p.Cluster.Of(host)
 		if host.Role != journal.Joiner && p.HasStalePeerURLs(m) {
@@ -175,12 +184,6 @@ func (p *Plan) addRepairSteps() {
 
 func (p *Plan) checkAlarms() {
 	survivor := p.LikeliestSurvivor().Name
-	if p.Alarmed(cluster.AlarmNoSpace) {
-		p.offer(withSurvivor(survivor), "The database has reached its quota, so every write fails. "+
-			"Run \"etcdctl compact REVISION\" with the present revision, \"etcdctl defrag --cluster\" and \"etcdctl alarm "+
-			"disarm\"; if the live data fills the quota, raise quota-backend-bytes. Or rebuild with --survivor %s, which "+
-			"stops the cluster, and will compact and defragment it.", survivor)
-	}
 	if p.Alarmed(cluster.AlarmCorrupt) && !p.CanDisarm() {
 		p.offer(withSurvivor(survivor), "etcd's CORRUPT alarm is raised, and blocks writes. "+
 			"No majority of the members could be shown to hold the same data; if etcd's auth is on, give --user. "+

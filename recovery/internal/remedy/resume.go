@@ -39,14 +39,18 @@ func (p *Plan) resumable(run *journal.Run) bool {
 	if !run.Restores() && p.request.Survivor != "" && p.Verdict == cluster.QuorumLost {
 		return false // the operator has given up on the gentler remedy
 	}
-	if p.After.At(journal.Restart) {
+	if p.After.At(journal.Restart) || p.After.At(steps.ClearNoSpace.Action) {
 		return false
+	}
+	if len(p.Renewing()) > 0 && !run.Awaits(steps.Renew.Action, "") && run.Serving() {
+		return false // certificates have expired since it began
 	}
 	// A member or a peer URL that the plan did not know of needs a new plan.
 	if run.Failed("members") && p.After == nil && (p.hasStrangers(run) || len(p.Moved()) > 0) {
 		return false
 	}
-	if run.Serving() && p.Main != nil && len(p.Alarms()) > 0 && !run.Awaits(steps.Disarm.Action, "") {
+	clears := run.Awaits(steps.Disarm.Action, "") || run.Awaits(steps.ClearNoSpace.Action, "")
+	if run.Serving() && p.Main != nil && len(p.Alarms()) > 0 && !clears {
 		return false // every step that is left needs a write
 	}
 	history := p.servedBy(run)
@@ -174,7 +178,7 @@ func (p *Plan) resume(unfinished *journal.Run) {
 			p.undoFirst("%s", reason)
 		}
 	}
-	if p.Run.KeepsQuorum && !p.movedOn() {
+	if p.Run.KeepsQuorum && p.Run.Any(journal.Host.Touched) && !p.movedOn() {
 		p.checkQuorumHoldsWithoutJoiners()
 	}
 	p.Run.Losses = slices.Concat(p.Run.Losses, p.newLosses)

@@ -24,6 +24,9 @@ func Undo(c *cluster.Facts, request Request) (*Plan, error) {
 	p.Run, p.Resumed = run.Clone(), run.State == journal.Undoing
 	onlyOldDataLeft := len(p.Contenders()) == 0 && run.MayHaveBegun(journal.SetAside)
 	switch {
+	case p.undoesOnlyRenewal(run):
+		p.planPutBackCertificates()
+		return p, nil
 	// A host that was away for an undo was not cleaned with the others.
 	case run.Cleaned && !p.Resumed:
 		p.refuseForGood("The data that run %s set aside was deleted by \"requorum runs clean\", "+
@@ -78,6 +81,29 @@ func Undo(c *cluster.Facts, request Request) (*Plan, error) {
 	return p, nil
 }
 
+// undoesOnlyRenewal reports whether a run's certificates are all that can be put back. That stops no etcd.
+func (p *Plan) undoesOnlyRenewal(run *journal.Run) bool {
+	switch {
+	case run.Renewal == nil || run.Restores():
+		return false
+	case p.Resumed:
+		return len(run.UndoSteps) == 1 && run.UndoSteps[0].Action == steps.PutBackCertificates.Action
+	}
+	return !run.Any(journal.Host.Touched) || run.State == journal.Finished && p.movedOn()
+}
+
+func (p *Plan) planPutBackCertificates() {
+	undo := engine.Plan{Diagnosis: p.Diagnosis, Run: &journal.Run{Hosts: p.Run.Hosts}}
+	undo.AddOn(steps.PutBackCertificates, p.Run.Renews)
+	p.Run.UndoSteps = undo.Run.Steps
+	for _, name := range p.Run.Names(p.Run.Renews) {
+		if m := p.Cluster.Of(*p.Run.Host(name)); m == nil || !m.Configured() {
+			p.Refuse("The certificates of %s cannot be put back, as it cannot be read. Bring it back first.", name)
+		}
+	}
+	p.Warn("Only the certificates go back. If they have expired, etcd refuses every new connection from then on.")
+}
+
 func (p *Plan) refuseForGood(format string, args ...any) {
 	p.irreversible = true
 	p.offer(recovering, format, args...)
@@ -107,6 +133,7 @@ func (p *Plan) undoSteps(hosts func(journal.Host) bool) []journal.Step {
 	undo := engine.Plan{Diagnosis: p.Diagnosis, Run: &journal.Run{Hosts: p.Run.Hosts}}
 	steps.AddFence(&undo, hosts)
 	undo.Add(steps.CheckNewWrites)
+	undo.AddOn(steps.PutBackCertificates, func(h journal.Host) bool { return hosts(h) && p.Run.Renews(h) })
 	for _, kind := range slices.Backward(p.Kinds()) {
 		for _, inverse := range kind.UndoneBy {
 			if !undo.Run.Plans(inverse.Action) {

@@ -3,6 +3,7 @@ package survey
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -17,6 +18,7 @@ type reading struct {
 	remote.Facts
 	process remote.RunningEtcd
 	unused  snapshot.Disk
+	asked   time.Time
 }
 
 // readHost asks about the process at once, as an etcd on deleted files may exit at any moment.
@@ -27,6 +29,7 @@ func readHost(ctx context.Context, host *remote.Host) (found reading, err error)
 		process, err = host.Running(ctx)
 		return err
 	})
+	found.asked = time.Now()
 	found.Facts, err = host.Survey(ctx)
 	processErr := asking.Wait()
 	if err != nil || found.Config.Etcd == nil {
@@ -41,6 +44,7 @@ func readHost(ctx context.Context, host *remote.Host) (found reading, err error)
 func (r reading) storeIn(m *cluster.Member) {
 	sameDisk := r.Disk.Present && r.Disk.MemberID == m.Disk().MemberID && r.Disk.ClusterID == m.Disk().ClusterID
 	m.Host, m.Process, m.Unused = r.Facts, r.process, r.unused
+	m.ClockSkew = r.Clock.Sub(r.asked)
 	// The quick look that was just taken does not see all that an audit has found.
 	if !sameDisk {
 		m.Audit = nil

@@ -112,7 +112,7 @@ func (s *Session) ask(ctx context.Context, m *cluster.Member) (server cluster.Se
 func describe(server *cluster.Server, status *pb.StatusResponse) {
 	server.Answered = true
 	server.ClusterID, server.MemberID = status.Header.ClusterId, status.Header.MemberId
-	server.Version, server.Revision = status.Version, status.Header.Revision
+	server.Version, server.Revision, server.DBBytes = status.Version, status.Header.Revision, status.DbSize
 	server.Leader, server.Learner = status.Leader == server.MemberID, status.IsLearner
 	for _, alarm := range []pb.AlarmType{pb.AlarmType_NOSPACE, pb.AlarmType_CORRUPT} {
 		if slices.ContainsFunc(status.Errors, func(text string) bool { return strings.Contains(text, alarm.String()) }) {

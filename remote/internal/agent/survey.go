@@ -41,6 +41,8 @@ type Facts struct {
 	// ConfigError says why Config could not be read.
 	ConfigError  string
 	Certificates manifests.Certificates
+	// Leaves are all the certificates of etcd, the control plane and the kubelet.
+	Leaves manifests.Leaves
 	// EncryptionKeys names the keys that this host's API server can decrypt with.
 	EncryptionKeys []string
 	// Version is etcd's release, such as "3.6.17", if the image or the program tells.
@@ -110,6 +112,7 @@ func (a *Agent) surveyEtcd(ctx context.Context, selector Selector, facts *Facts)
 	facts.Fenced = m.runtime.Fenced(m.program)
 	facts.Version = versionOf(ctx, etcd)
 	facts.Certificates = manifests.ReadCertificates(manifests.Search{}, etcd)
+	facts.Leaves, _ = a.leaves(selector, facts.Config) // the same files have just been read without an error
 	facts.DataSpace = spaceAt(etcd.DataDir)
 	facts.WALSpace = facts.DataSpace
 	if etcd.WALDir != "" {

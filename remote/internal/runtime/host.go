@@ -189,3 +189,30 @@ func (h Host) FinishStarts(ctx context.Context) (warnings []string, _ error) {
 	})
 	return warnings, err
 }
+
+// Restart restarts those of the programs that run. Under a shared daemon they go together.
+func (h Host) Restart(ctx context.Context, programs []Program) error {
+	return h.each(programs, func(r Runtime, own []Program) error {
+		own = slices.DeleteFunc(own, func(p Program) bool { return !r.Active(ctx, p) })
+		if r.Shared() && len(own) > 0 {
+			// An API server comes first, and would wait a minute for its watchers to leave. Dependents are killed.
+			return r.Restart(ctx, own[len(own)-1], own)
+		}
+		for _, p := range own {
+			if err := r.Restart(ctx, p, nil); err != nil {
+				return err
+			}
+		}
+		_, err := r.FinishStart(ctx, own)
+		return err
+	})
+}
+
+// RestartKubelet leaves a kubelet alone that somebody has stopped.
+func (h Host) RestartKubelet(ctx context.Context) error {
+	unit := h.Config.Kubelet
+	if h.Supervisor != nil || unit == "" || unitState(ctx, unit) == "inactive" {
+		return nil
+	}
+	return kubelet{unit, readStart(unit)}.restartAndWatch(ctx)
+}

@@ -1,0 +1,57 @@
+package pki
+
+import (
+	"bytes"
+	"crypto/rand"
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"time"
+)
+
+// leastLifetime is that of kubeadm's certificates.
+const leastLifetime = 365 * 24 * time.Hour
+
+// ErrNotIssuer says that an Authority did not sign the certificate that it was asked to renew.
+var ErrNotIssuer = errors.New("it is not the CA that issued the certificate")
+
+// Renew signs a certificate, given in DER, again. Its key, subject, names and usages stay. It gets its former lifetime,
+// or a year if that is more, and ends no later than its CA.
+func (a *Authority) Renew(der []byte, now time.Time) ([]byte, error) {
+	old, err := x509.ParseCertificate(der)
+	if err != nil {
+		return nil, err
+	}
+	ca := a.chain[0]
+	switch signed := ca.CheckSignature(old.SignatureAlgorithm, old.RawTBSCertificate, old.Signature) == nil; {
+	case !signed:
+		return nil, ErrNotIssuer
+	case now.After(ca.NotAfter):
+		return nil, fmt.Errorf("its CA %q, in %s, expired on %s", ca.Subject.CommonName, a.CertFile, day(ca.NotAfter))
+	case !ca.NotAfter.After(old.NotAfter):
+		return nil, fmt.Errorf("its CA %q, in %s, ends on %s too", ca.Subject.CommonName, a.CertFile, day(ca.NotAfter))
+	}
+	template := &x509.Certificate{
+		RawSubject: old.RawSubject, ExtraExtensions: old.Extensions,
+		NotBefore: now.Add(-backdating), NotAfter: now.Add(max(old.NotAfter.Sub(old.NotBefore), leastLifetime)),
+	}
+	if ca.NotAfter.Before(template.NotAfter) {
+		template.NotAfter = ca.NotAfter
+	}
+	return x509.CreateCertificate(rand.Reader, template, ca, old.PublicKey, a.key)
+}
+
+func day(t time.Time) string { return t.UTC().Format(time.DateOnly) }
+
+// ReplaceLeaf puts a certificate in the place of the first one in a PEM file. All else stays, such as a key or a chain.
+func ReplaceLeaf(content, der []byte) ([]byte, error) {
+	const end = "-----END " + certificateBlock + "-----"
+	before, rest, found := bytes.Cut(content, []byte("-----BEGIN "+certificateBlock+"-----"))
+	_, after, ended := bytes.Cut(rest, []byte(end))
+	if !found || !ended {
+		return nil, errors.New("it holds no PEM certificate")
+	}
+	leaf := bytes.TrimSpace(pem.EncodeToMemory(&pem.Block{Type: certificateBlock, Bytes: der}))
+	return bytes.Join([][]byte{before, leaf, after}, nil), nil
+}

@@ -1,0 +1,21 @@
+package remote
+
+import (
+	"context"
+
+	"github.com/requorum/requorum/remote/internal/agent"
+	"github.com/requorum/requorum/snapshot"
+)
+
+// Occupant is a file or a directory, and the room that it takes.
+type Occupant = agent.Occupant
+
+// MeasureUsage says what the live keys of the database in dirs take.
+func (h *Host) MeasureUsage(ctx context.Context, dirs snapshot.Dirs) (snapshot.Usage, error) {
+	return agent.MeasureUsage.Call(ctx, h.client, dirs, nil)
+}
+
+// LargestOnDisk lists what takes most of the file system that holds path. It searches for five seconds at most.
+func (h *Host) LargestOnDisk(ctx context.Context, path string) ([]Occupant, error) {
+	return agent.LargestOnDisk.Call(ctx, h.client, path, nil)
+}
