@@ -1,6 +1,9 @@
 package manifests
 
-import "github.com/requorum/requorum/manifests/internal/source"
+import (
+	"github.com/requorum/requorum/manifests/internal/pki"
+	"github.com/requorum/requorum/manifests/internal/source"
+)
 
 // Rewrite returns the files that must change so that this etcd has exactly this
 // initial cluster, in any order, the state "existing", no force-new-cluster and
@@ -38,3 +41,15 @@ func RewriteEtcdServers(s Search, c Component, urls []string) ([]File, error) {
 
 // Diff shows how these files would change an etcd's configuration, in the unified format and with secrets hidden.
 func Diff(s Search, e Etcd, files []File) (string, error) { return source.Diff(s.files(), e, files) }
+
+type (
+	// Moves has the new address of each IP address that a host has lost.
+	Moves = pki.Moves
+	// MovedFile is a file with the new addresses in the place of the old.
+	MovedFile = source.MovedFile
+)
+
+// ApplyMoves returns each file of etcd, the control plane, the kubelet and the administrator that has an old address.
+func ApplyMoves(s Search, host Host, leaves Leaves, moves Moves) ([]MovedFile, error) {
+	return source.ApplyMoves(s.files(), host, leaves, moves)
+}

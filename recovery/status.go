@@ -85,7 +85,9 @@ func Status(ctx context.Context, target Target) (StatusReport, error) {
 		return StatusReport{Condition: Condition{Verdict: Unknown, Members: []Member{}}, Warnings: []string{}}, err
 	}
 	defer session.Close()
-	_ = prepare.SignRenewals(ctx, session, provision.Options{}, 0) // the next command reports the error
+	// The next command reports any error of these two.
+	_ = prepare.PlanMoves(ctx, session)
+	_ = prepare.SignRenewals(ctx, session, provision.Options{}, 0)
 	d := cluster.Diagnose(session.Cluster, "")
 	report := StatusReport{Condition: describeCondition(d), Warnings: orEmpty(d.Warnings())}
 	report.Warnings = append(report.Warnings, session.APIServerWarnings(ctx)...)

@@ -3,6 +3,7 @@ package remote
 import (
 	"context"
 
+	"github.com/requorum/requorum/manifests"
 	"github.com/requorum/requorum/remote/internal/agent"
 )
 
@@ -14,8 +15,9 @@ type (
 )
 
 // SignAgain renews certificates, given in DER, with the CA keys that the host holds. It changes nothing.
-func (h *Host) SignAgain(ctx context.Context, certificates [][]byte) ([]Signature, error) {
-	return agent.SignAgain.Call(ctx, h.client, agent.SignAgainRequest{Selector: h.selector, Certificates: certificates}, nil)
+func (h *Host) SignAgain(ctx context.Context, certificates [][]byte, moves manifests.Moves) ([]Signature, error) {
+	request := agent.SignAgainRequest{Selector: h.selector, Certificates: certificates, Moves: moves}
+	return agent.SignAgain.Call(ctx, h.client, request, nil)
 }
 
 // InstallLeaves writes renewed certificates, and keeps the old files for PutBackLeaves. It needs no Fence.
@@ -28,7 +30,7 @@ func (h *Host) RestartReaders(ctx context.Context, run string) error {
 	return call(ctx, h, agent.RestartReaders, agent.RenewRequest{Run: run, Selector: h.selector})
 }
 
-// PutBackLeaves returns the files that the run has renewed to what they were.
+// PutBackLeaves returns the files that the run has renewed or moved to what they were.
 func (h *Host) PutBackLeaves(ctx context.Context, run string) error {
 	return call(ctx, h, agent.PutBackLeaves, run)
 }

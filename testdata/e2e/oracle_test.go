@@ -13,6 +13,7 @@ import (
 type endpointStatus struct {
 	Header struct {
 		ClusterID uint64 `json:"cluster_id"`
+		MemberID  uint64 `json:"member_id"`
 		Revision  int64
 	}
 	Leader uint64

@@ -196,7 +196,15 @@ func (c *cluster) read(path string) []byte {
 	return content
 }
 
-func address(host string) string { return "10.77.0.1" + strings.TrimPrefix(host, "cp") }
+// movedHosts are those of the one cluster that is up in this process.
+var movedHosts = map[string]bool{}
+
+func address(host string) string {
+	if movedHosts[host] {
+		return "10.77.0.2" + strings.TrimPrefix(host, "cp")
+	}
+	return "10.77.0.1" + strings.TrimPrefix(host, "cp")
+}
 
 func (c *cluster) eventually(what string, check func() error) {
 	c.Helper()

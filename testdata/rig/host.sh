@@ -3,7 +3,7 @@
 CGROUPS="cpu cpuacct cpuset memory devices freezer blkio pids systemd unified"
 CLEAN_ENV=(env -i PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin HOME=/root USER=root)
 
-address() { echo "$NET.1${1#cp}"; }
+address() { if [[ -e $RUN/$1.moved ]]; then echo "$NET.2${1#cp}"; else echo "$NET.1${1#cp}"; fi; }
 
 # Prints the pid of a running host's systemd. A pid file can outlive its process, so the process is checked.
 init_pid() {
@@ -44,6 +44,18 @@ add() {
   [[ ! -d $RUN/$1 ]] || die "$1 exists"
   blank "$1"
   echo "$1,$(address "$1") $(cut -d' ' -f1,2 "$RUN/$1/upper/etc/ssh/ssh_host_ed25519_key.pub")" >>"$RUN/home/.ssh/known_hosts"
+}
+
+# The bastion's names follow. No file on any host changes.
+move() {
+  local old names
+  old=$(address "$1")
+  off "$1"
+  if [[ -e $RUN/$1.moved ]]; then rm "$RUN/$1.moved"; else touch "$RUN/$1.moved"; fi
+  names=$(sed "s/^$old /$(address "$1") /" "$RUN/hosts")
+  echo "$names" >"$RUN/hosts"
+  sed -i "s/^$1,$old /$1,$(address "$1") /" "$RUN/home/.ssh/known_hosts"
+  boot "$1"
 }
 
 plug_in() {

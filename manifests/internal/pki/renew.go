@@ -4,9 +4,13 @@ import (
 	"bytes"
 	"crypto/rand"
 	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/asn1"
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"net"
+	"slices"
 	"time"
 )
 
@@ -16,9 +20,11 @@ const leastLifetime = 365 * 24 * time.Hour
 // ErrNotIssuer says that an Authority did not sign the certificate that it was asked to renew.
 var ErrNotIssuer = errors.New("it is not the CA that issued the certificate")
 
-// Renew signs a certificate, given in DER, again. Its key, subject, names and usages stay. It gets its former lifetime,
-// or a year if that is more, and ends no later than its CA.
-func (a *Authority) Renew(der []byte, now time.Time) ([]byte, error) {
+var subjectAltName = asn1.ObjectIdentifier{2, 5, 29, 17}
+
+// Renew signs a certificate, given in DER, again. Its key, subject, names and usages stay, but for the addresses that
+// have moved. It gets its former lifetime, or a year if that is more, and ends no later than its CA.
+func (a *Authority) Renew(der []byte, moves Moves, now time.Time) ([]byte, error) {
 	old, err := x509.ParseCertificate(der)
 	if err != nil {
 		return nil, err
@@ -29,12 +35,20 @@ func (a *Authority) Renew(der []byte, now time.Time) ([]byte, error) {
 		return nil, ErrNotIssuer
 	case now.After(ca.NotAfter):
 		return nil, fmt.Errorf("its CA %q, in %s, expired on %s", ca.Subject.CommonName, a.CertFile, day(ca.NotAfter))
-	case !ca.NotAfter.After(old.NotAfter):
+	case !ca.NotAfter.After(old.NotAfter) && !moves.Concern(der):
 		return nil, fmt.Errorf("its CA %q, in %s, ends on %s too", ca.Subject.CommonName, a.CertFile, day(ca.NotAfter))
 	}
 	template := &x509.Certificate{
 		RawSubject: old.RawSubject, ExtraExtensions: old.Extensions,
 		NotBefore: now.Add(-backdating), NotAfter: now.Add(max(old.NotAfter.Sub(old.NotBefore), leastLifetime)),
+	}
+	if moves.Concern(der) {
+		isNames := func(e pkix.Extension) bool { return e.Id.Equal(subjectAltName) }
+		template.ExtraExtensions = slices.DeleteFunc(old.Extensions, isNames)
+		template.DNSNames, template.URIs, template.EmailAddresses = old.DNSNames, old.URIs, old.EmailAddresses
+		for _, address := range addressesOf(old) {
+			template.IPAddresses = append(template.IPAddresses, net.ParseIP(moves.Apply(address)))
+		}
 	}
 	if ca.NotAfter.Before(template.NotAfter) {
 		template.NotAfter = ca.NotAfter

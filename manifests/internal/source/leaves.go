@@ -36,6 +36,8 @@ type Leaves struct {
 	Leaves []Leaf
 	// CAs are those that the host's programs trust. Their keys are often beside them.
 	CAs []Leaf
+	// Kubeconfigs are those that were read.
+	Kubeconfigs []string
 }
 
 // The flags of the control plane's programs that name certificates.
@@ -143,6 +145,7 @@ func (r *leafReader) addKubeconfig(file string, reader Role) *Leaf {
 	if err != nil {
 		return nil
 	}
+	r.found.Kubeconfigs = append(r.found.Kubeconfigs, file)
 	user := inContext(kubeconfig, "users", "user")
 	content, _ := base64.StdEncoding.DecodeString(user.Get("client-certificate-data").String())
 	if chain := pki.ParsePEM(content); chain != nil {

@@ -2,8 +2,12 @@ package cluster
 
 import (
 	"fmt"
+	"maps"
+	"net/netip"
 	"slices"
 	"strings"
+
+	"github.com/requorum/requorum/manifests"
 )
 
 // HasStalePeerURLs reports whether the cluster dials a member where it is not.
@@ -49,4 +53,36 @@ func (m *Member) ConfigFiles() string {
 		return m.Etcd().Service.Path
 	}
 	return strings.Join(files, " or ")
+}
+
+// AssumeMoved gives a configured member the URLs that it will have after these moves, and reports whether any differs.
+func (m *Member) AssumeMoved(moves manifests.Moves) bool {
+	etcd, moved := *m.Etcd(), false
+	for _, urls := range []*[]string{&etcd.PeerURLs, &etcd.ListenPeerURLs, &etcd.ClientURLs, &etcd.ListenClientURLs} {
+		*urls = slices.Clone(*urls)
+		for i, url := range *urls {
+			(*urls)[i], moved = moves.Apply(url), moved || moves.Apply(url) != url
+		}
+	}
+	if !moved {
+		return false
+	}
+	if own, stored := m.OwnEntry(); stored && !ShareAddress(own.PeerURLs, etcd.PeerURLs) {
+		m.StalePeerURLs = own.PeerURLs
+	}
+	m.Aliases, m.PeerURLs = append(m.Aliases, m.Etcd().PeerURLs...), etcd.PeerURLs
+	m.Host.Config.Etcd, m.LostAddress = &etcd, ""
+	// The host may have lost a second address.
+	for _, url := range slices.Concat(etcd.ListenPeerURLs, etcd.ListenClientURLs) {
+		if address, err := netip.ParseAddr(Hostname(url)); err == nil && address.IsGlobalUnicast() &&
+			!slices.Contains(m.Addresses, address.String()) {
+			m.LostAddress = address.String()
+		}
+	}
+	return true
+}
+
+// HasMoved reports whether the member is at a new address of the cluster's Moves.
+func (c *Facts) HasMoved(m *Member) bool {
+	return m.Configured() && slices.Contains(slices.Collect(maps.Values(c.Moves)), Hostname(m.PeerURLs[0]))
 }

@@ -26,6 +26,8 @@ type Facts struct {
 	Salvage *Salvage
 	// Usage is set once it has been measured, for a database that has reached its quota.
 	Usage *snapshot.Usage
+	// Moves is not nil once the hosts' new addresses have been looked for.
+	Moves manifests.Moves
 	// RenewBefore is the time before which a certificate must end to be among a member's Renewals. It may be zero.
 	RenewBefore time.Time
 	// Obstacles are sentences about what would stop any change.
@@ -78,6 +80,8 @@ type Member struct {
 	LostAddress string
 	Addresses   []string
 
+	// MovedFiles have an address that is among the cluster's Moves.
+	MovedFiles []remote.MovedPath
 	// Audit is set once its disk has been checked in full, and AuditError if that was tried in vain.
 	Audit      *Audit
 	AuditError string

@@ -17,7 +17,8 @@ import (
 // alsoRenewed is how soon a certificate must end to be renewed together with one that has expired.
 const alsoRenewed = 30 * 24 * time.Hour
 
-// SignRenewals has the certificates that have expired, or end within some time, signed again. It installs none.
+// SignRenewals has the certificates that have expired, end within some time or name an old address, signed again.
+// It installs none.
 func SignRenewals(ctx context.Context, session *survey.Session, options provision.Options, within time.Duration) error {
 	c := session.Cluster
 	if c.Find(func(m *cluster.Member) bool { return len(m.Expired()) > 0 }) != nil {
@@ -31,9 +32,8 @@ func SignRenewals(ctx context.Context, session *survey.Session, options provisio
 	}
 	for _, m := range c.Reached() {
 		m.Renewals = nil
-		due := m.DueBefore(c.RenewBefore)
-		for _, leaf := range slices.Concat(due, m.Expired()) {
-			if !slices.ContainsFunc(m.Renewals, func(r cluster.Renewal) bool { return r.Path == leaf.Path }) {
+		for _, leaf := range m.Host.Leaves.Leaves {
+			if leaf.NotAfter.Before(c.RenewBefore) || leaf.NotAfter.Before(m.Host.Clock) || c.Moves.Concern(leaf.DER) {
 				m.Renewals = append(m.Renewals, cluster.Renewal{Leaf: leaf, Refusal: notOurs(c)})
 			}
 		}
@@ -73,7 +73,7 @@ func sign(ctx context.Context, session *survey.Session, m *cluster.Member, optio
 	}
 	inMemory := func(signer string, authority *manifests.Authority) {
 		for i, r := range m.Renewals {
-			if der, err := authority.Renew(r.DER, time.Now()); err == nil {
+			if der, err := authority.Renew(r.DER, session.Cluster.Moves, time.Now()); err == nil {
 				take(i, signer, der, "")
 			} else if !errors.Is(err, manifests.ErrNotIssuer) {
 				take(i, signer, nil, err.Error())
@@ -91,7 +91,7 @@ func sign(ctx context.Context, session *survey.Session, m *cluster.Member, optio
 		if len(m.Renewable()) == len(old) {
 			return nil
 		}
-		signatures, err := session.Host(host).SignAgain(ctx, old)
+		signatures, err := session.Host(host).SignAgain(ctx, old, session.Cluster.Moves)
 		if err != nil {
 			return fmt.Errorf("%s: %w", host.Name, err)
 		}

@@ -200,7 +200,7 @@ func (p *Plan) checkAddresses(members []*cluster.Member) bool {
 	lost := cluster.Where(members, func(m *cluster.Member) bool { return m.LostAddress != "" })
 	for _, m := range lost {
 		p.Refuse("%s; it has %s. Give it the old address back; "+
-			"or put a new one in %s and in its certificates, and run this command again.",
+			"or name the host by its new address, with --host; or put that in %s and in its certificates.",
 			m.AddressProblem(), cmp.Or(strings.Join(m.Addresses, ", "), "none"), m.ConfigFiles())
 	}
 	return len(lost) == 0

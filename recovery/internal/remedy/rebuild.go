@@ -77,6 +77,7 @@ func addRestoreAndJoins(p *engine.Plan) {
 	} else if run.Salvage != nil {
 		step.Text = "restore that file on " + survivor + " as a new cluster of one"
 	}
+	steps.AddMove(p)
 	steps.AddSetAside(p)
 	p.AddAbout(steps.Install, survivor)
 	p.AddFor(steps.StartMember, survivor)

@@ -16,7 +16,8 @@ import (
 var renew = remedy{applies: (*Plan).onlyRenews, plan: (*Plan).planRenewal}
 
 func (p *Plan) onlyRenews() bool {
-	if len(p.Renewing()) == 0 || p.Main == nil || p.Disputed() || p.chosen() != nil || p.request.SingleNode {
+	rebuildAskedFor := p.chosen() != nil || p.request.SingleNode
+	if len(p.Renewing()) == 0 || p.Main == nil || p.Disputed() || rebuildAskedFor || len(p.Cluster.Moves) > 0 {
 		return false
 	}
 	hidden := !p.quorate() && len(p.VotersIn(cluster.RunningStates...)) >= p.Main.Quorum() && !p.Main.NewlyFounded

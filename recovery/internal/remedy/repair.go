@@ -22,7 +22,7 @@ func (p *Plan) planRepair() {
 			host.FormerID = entry.ID
 			replaced = append(replaced, m)
 		}
-		if p.Run.KeepsQuorum && servesThroughOthers(m) && p.State(m) != cluster.StateOtherHistory {
+		if p.Run.KeepsQuorum && servesThroughOthers(m) && p.State(m) != cluster.StateOtherHistory && !p.Cluster.HasMoved(m) {
 			host.ControlPlane = false
 		}
 		p.Run.Hosts = append(p.Run.Hosts, host)
@@ -82,6 +82,8 @@ func (p *Plan) repairRole(m *cluster.Member) journal.Role {
 		return journal.Untouched
 	case state == cluster.StateNeverStarted:
 		return journal.Retired
+	case p.Cluster.HasMoved(m) && p.IsVoter(m) && slices.Contains(cluster.SoundStates, state) && !p.After.Blames(m):
+		return journal.Restarted
 	case p.Run.KeepsQuorum || !p.IsVoter(m):
 		return journal.Joiner
 	// After a long outage its API server sits in a crash back-off, which only a fence clears.
@@ -116,7 +118,8 @@ func (p *Plan) worthRepairing(replaced []*cluster.Member) bool {
 	corrects := slices.ContainsFunc(p.VotersIn(cluster.StateHealthy), func(m *cluster.Member) bool {
 		return p.HasStalePeerURLs(m) || m.ForcesNewCluster()
 	})
-	cures := p.CanDisarm() || p.Alarmed(cluster.AlarmNoSpace) || len(p.Renewing()) > 0
+	cures := p.CanDisarm() || p.Alarmed(cluster.AlarmNoSpace) || len(p.Renewing()) > 0 ||
+		p.Run.Any(journal.InRole(journal.Restarted))
 	if !p.Run.KeepsQuorum || p.Cluster.Runs.Unfinished() != nil || corrects || cures {
 		return true
 	}
@@ -151,6 +154,7 @@ func (p *Plan) addRepairSteps() {
 	steps.AddRenewal(plan)
 	steps.AddProvisions(plan)
 	steps.AddFence(plan, journal.Host.Touched)
+	steps.AddMove(plan)
 	p.AddOn(steps.Restart, restarted)
 	if !p.CanDisarm() && !full {
 		startControlPlanes()

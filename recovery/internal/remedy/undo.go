@@ -81,10 +81,10 @@ func Undo(c *cluster.Facts, request Request) (*Plan, error) {
 	return p, nil
 }
 
-// undoesOnlyRenewal reports whether a run's certificates are all that can be put back. That stops no etcd.
+// undoesOnlyRenewal reports whether a run's certificates and moved files are all that can be put back. That stops no etcd.
 func (p *Plan) undoesOnlyRenewal(run *journal.Run) bool {
 	switch {
-	case run.Renewal == nil || run.Restores():
+	case !run.Any(run.RenewsOrMoves) || run.Restores():
 		return false
 	case p.Resumed:
 		return len(run.UndoSteps) == 1 && run.UndoSteps[0].Action == steps.PutBackCertificates.Action
@@ -94,14 +94,18 @@ func (p *Plan) undoesOnlyRenewal(run *journal.Run) bool {
 
 func (p *Plan) planPutBackCertificates() {
 	undo := engine.Plan{Diagnosis: p.Diagnosis, Run: &journal.Run{Hosts: p.Run.Hosts}}
-	undo.AddOn(steps.PutBackCertificates, p.Run.Renews)
+	undo.AddOn(steps.PutBackCertificates, p.Run.RenewsOrMoves)
 	p.Run.UndoSteps = undo.Run.Steps
-	for _, name := range p.Run.Names(p.Run.Renews) {
+	for _, name := range p.Run.Names(p.Run.RenewsOrMoves) {
 		if m := p.Cluster.Of(*p.Run.Host(name)); m == nil || !m.Configured() {
 			p.Refuse("The certificates of %s cannot be put back, as it cannot be read. Bring it back first.", name)
 		}
 	}
-	p.Warn("Only the certificates go back. If they have expired, etcd refuses every new connection from then on.")
+	if p.Run.Move != nil {
+		p.Warn("Only the files go back, not the stored peer URLs. A host that lacks its old address cannot start etcd on them.")
+	} else {
+		p.Warn("Only the certificates go back. If they have expired, etcd refuses every new connection from then on.")
+	}
 }
 
 func (p *Plan) refuseForGood(format string, args ...any) {
@@ -133,9 +137,11 @@ func (p *Plan) undoSteps(hosts func(journal.Host) bool) []journal.Step {
 	undo := engine.Plan{Diagnosis: p.Diagnosis, Run: &journal.Run{Hosts: p.Run.Hosts}}
 	steps.AddFence(&undo, hosts)
 	undo.Add(steps.CheckNewWrites)
-	undo.AddOn(steps.PutBackCertificates, func(h journal.Host) bool { return hosts(h) && p.Run.Renews(h) })
 	for _, kind := range slices.Backward(p.Kinds()) {
 		for _, inverse := range kind.UndoneBy {
+			if inverse == steps.Release && !undo.Run.Plans(steps.PutBackCertificates.Action) {
+				undo.AddOn(steps.PutBackCertificates, func(h journal.Host) bool { return hosts(h) && p.Run.RenewsOrMoves(h) })
+			}
 			if !undo.Run.Plans(inverse.Action) {
 				undo.AddOn(inverse, func(h journal.Host) bool { return hosts(h) && h.GoesBack() })
 			}

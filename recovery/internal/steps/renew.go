@@ -32,10 +32,10 @@ var RestartReaders = engine.Register(engine.Step{
 	Do:     restartReaders,
 })
 
-// PutBackCertificates undoes Renew. Programs that run go on with the certificates that they have read.
+// PutBackCertificates undoes Renew and Move. Programs that run go on with the certificates that they have read.
 var PutBackCertificates = engine.Register(engine.Step{
 	Action: "put-back-certificates",
-	Text:   "put the old certificates back on %s",
+	Text:   "put the old certificates and addresses back on %s",
 	Do: func(ctx context.Context, e *engine.Env, step journal.Step) error {
 		e.Run.State = journal.Undoing // this may be the undo's only step
 		if err := e.Save(ctx); err != nil {
@@ -64,10 +64,12 @@ func AddRenewal(p *engine.Plan) {
 	step := p.AddOn(Renew, p.Run.Renews)
 	step.Text += fmt.Sprintf(": %s, signed by %s", english.Plural(count, "file", ""),
 		english.OxfordWordSeries(slices.Compact(slices.Sorted(slices.Values(signers))), "and"))
-	if p.Run.IsKubernetes() {
+	switch {
+	case p.Cluster.RenewBefore.IsZero():
+	case p.Run.IsKubernetes():
 		p.Warn("Copies of the certificates are left to you: replace ~/.kube/config and the like with the new admin.conf. " +
 			"A worker whose kubelet's certificate has expired needs a new one too, or must join again.")
-	} else {
+	default:
 		p.Warn("Only the certificates that the etcd hosts use are renewed. Those of etcd's clients are left to you.")
 	}
 }
@@ -76,10 +78,10 @@ func AddRenewal(p *engine.Plan) {
 func AddReaderRestarts(p *engine.Plan) {
 	read := func(leaf manifests.Leaf) bool { return len(leaf.Readers) > 0 }
 	for _, host := range p.Run.Hosts {
-		if !p.Run.Renews(host) || host.Touched() && host.ControlPlane {
+		if !p.Run.RenewsOrMoves(host) || host.Touched() && host.ControlPlane {
 			continue
 		}
-		if slices.ContainsFunc(p.Cluster.Of(host).Renewable(), func(r cluster.Renewal) bool { return read(r.Leaf) }) {
+		if p.Run.Moves(host) && p.Run.IsKubernetes() || slices.ContainsFunc(p.Cluster.Of(host).Renewable(), func(r cluster.Renewal) bool { return read(r.Leaf) }) {
 			p.AddFor(RestartReaders, host.Name)
 		}
 	}

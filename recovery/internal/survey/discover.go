@@ -159,8 +159,8 @@ func (s *Session) makeNamesUnique() (obstacles []string) {
 	return obstacles
 }
 
-// hostOf returns the host in [user@]host[:port].
-func hostOf(address string) string {
+// HostOf returns the host in [user@]host[:port].
+func HostOf(address string) string {
 	address = address[strings.LastIndex(address, "@")+1:]
 	if host, _, err := net.SplitHostPort(address); err == nil {
 		return host

@@ -16,7 +16,7 @@ import (
 // named says that the operator gave the address, so whatever etcd runs there is the one that was meant.
 func (s *Session) Visit(ctx context.Context, address string, named bool) (*cluster.Member, error) {
 	m := &cluster.Member{
-		Name: cmp.Or(hostOf(address), "this machine"), Destination: remote.Destination{Address: address}, Named: true,
+		Name: cmp.Or(HostOf(address), "this machine"), Destination: remote.Destination{Address: address}, Named: true,
 	}
 	if len(s.Cluster.Reached()) > 0 {
 		m.Destination.Like = s.likeAddress()

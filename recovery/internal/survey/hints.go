@@ -78,7 +78,7 @@ func mayBe(seed *cluster.Member, entry snapshot.Member) bool {
 		return false
 	}
 	hostname := cluster.Hostname(entry.PeerURLs[0])
-	return seed.Name == cmp.Or(entry.Name, hostname) || strings.EqualFold(hostOf(seed.Destination.Address), hostname)
+	return seed.Name == cmp.Or(entry.Name, hostname) || strings.EqualFold(HostOf(seed.Destination.Address), hostname)
 }
 
 // addDiscovered adds a member for each hint that is not one yet, and returns those that are still to be visited.

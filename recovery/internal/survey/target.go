@@ -71,7 +71,7 @@ func (t Target) seeds() (seeds []*cluster.Member, _ error) {
 	}
 	for _, h := range hosts {
 		seeds = append(seeds, &cluster.Member{
-			Name: cmp.Or(h.Member, hostOf(h.SSH), "this machine"), Named: true,
+			Name: cmp.Or(h.Member, HostOf(h.SSH), "this machine"), Named: true,
 			Destination: remote.Destination{Address: h.SSH, Selector: remote.Selector{Manifest: h.Manifest, Unit: h.Unit}},
 		})
 	}

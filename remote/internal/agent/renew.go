@@ -33,6 +33,7 @@ func (a *Agent) leaves(selector Selector, config manifests.Host) (manifests.Leav
 type SignAgainRequest struct {
 	Selector     Selector
 	Certificates [][]byte
+	Moves        manifests.Moves
 }
 
 // Signature is a renewed certificate in DER. It is zero if the host does not hold the CA's key.
@@ -55,7 +56,7 @@ func (a *Agent) signAgain(_ context.Context, req SignAgainRequest) ([]Signature,
 	signatures := make([]Signature, len(req.Certificates))
 	for _, authority := range manifests.FindAuthorities(files) {
 		for i, old := range req.Certificates {
-			switch renewed, err := authority.Renew(old, time.Now()); {
+			switch renewed, err := authority.Renew(old, req.Moves, time.Now()); {
 			case err == nil:
 				signatures[i] = Signature{DER: renewed}
 			case !errors.Is(err, manifests.ErrNotIssuer) && signatures[i].DER == nil:

@@ -37,6 +37,9 @@ func (Distro) Applies(c *cluster.Facts) bool {
 // AddSteps implements engine.Distro.
 func (d Distro) AddSteps(p *engine.Plan, at engine.Phase) {
 	d.Distro.AddSteps(p, at)
+	if at == engine.BeforeVerify && p.Run.Move != nil && p.Run.IsKubernetes() {
+		p.Add(moveConfigMaps)
+	}
 	for _, host := range p.Run.Hosts {
 		if at == engine.BeforeVerify && host.LeftOut == journal.ByKubeadm {
 			p.AddFor(joinCommand, host.Name)

@@ -47,7 +47,9 @@ func (Distro) AddSteps(p *engine.Plan, at engine.Phase) {
 	case at == engine.AfterFirstMember:
 		p.Add(guardDown)
 	case at == engine.AfterJoins:
-		if !p.HasOperator() && run.Any(func(h journal.Host) bool { return atNewAddress(h, p.Cluster.Of(h)) }) {
+		listsMembers := func(m *cluster.Member) bool { return m.HasAPIServer() && len(m.APIServer().EtcdServers) > 1 }
+		moved := run.Move != nil && p.Cluster.Find(listsMembers) != nil
+		if !p.HasOperator() && (moved || run.Any(func(h journal.Host) bool { return atNewAddress(h, p.Cluster.Of(h)) })) {
 			p.Add(steps.Endpoints)
 		}
 		if run.Restores() || run.Guard != nil {
