@@ -43,7 +43,8 @@ func NewAuthority(cert, key File) (*Authority, error) { return pki.NewAuthority(
 func FindAuthorities(files []File) []*Authority { return pki.FindAuthorities(files) }
 
 type (
-	// Leaf is a certificate that etcd, the control plane, the kubelet or an administrator uses. Authority.Renew signs it anew.
+	// Leaf is a certificate that etcd, the control plane, the kubelet or an administrator uses.
+	// Authority.Renew signs it anew.
 	Leaf = source.Leaf
 	// Leaves is a host's leaves, and the CAs that its programs trust.
 	Leaves = source.Leaves

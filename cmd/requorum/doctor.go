@@ -69,7 +69,8 @@ func showChecks(page *console.Page, report recovery.DoctorReport) {
 		text := strings.TrimSuffix(check.Name+": "+check.Detail, ": ")
 		page.Item(checkTones[string(check.Result)], fmt.Sprintf("  %-8s", check.Result), text)
 		for _, finding := range check.Findings {
-			page.Item(checkTones[string(finding.Result)], "        - ", strings.TrimPrefix(finding.Member+": "+finding.Text, ": "))
+			page.Item(checkTones[string(finding.Result)], "        - ",
+				strings.TrimPrefix(finding.Member+": "+finding.Text, ": "))
 		}
 	}
 	if report.OK {
@@ -93,7 +94,8 @@ func writeDoctorMetrics(file string, report recovery.DoctorReport) error {
 	}
 	gauge("ok", "Whether every check was made, and none has failed.")(map[bool]int64{true: 1}[report.OK])
 	gauge("checked_timestamp_seconds", "When the checks were made.")(time.Now().Unix())
-	severity := gauge("check", "0 if the check has passed or was skipped, 1 for a warning, and 2 if it has failed.", "check")
+	severity := gauge("check", "0 if the check has passed or was skipped, 1 for a warning, and 2 if it has failed.",
+		"check")
 	for _, check := range report.Checks {
 		severity(map[string]int64{"warning": 1, "failed": 2}[string(check.Result)], check.Name)
 	}

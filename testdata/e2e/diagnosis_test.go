@@ -88,7 +88,7 @@ func TestEveryHostHasANewAddress(t *testing.T) {
 
 	c.chapter("with the files unchanged", func() {
 		c.requorum("status", "--host", "cp1,cp2,cp3", "--json").exits(exitNo).mentions(lost...)
-		c.recover("cp1,cp2,cp3").refused(lost...)
+		c.recover("cp1,cp2,cp3", "--dry-run").mentions(lost...).mentions("put the new addresses").ends(exitOK, "planned")
 	})
 
 	c.chapter("with the files and certificates updated", func() {
@@ -120,7 +120,7 @@ func TestKubeadmServersThatAnswerAmiss(t *testing.T) {
 		if strings.Contains(r.stdout.String(), "no-quorum") {
 			c.Error("a member that could not be asked is said to have no quorum")
 		}
-		c.recover("cp1").refused("expired")
+		c.recover("cp1", "--dry-run").mentions("renew the certificates").ends(exitOK, "planned")
 		running.checkUnchanged()
 	})
 

@@ -125,7 +125,7 @@ func TestFullDisk(t *testing.T) {
 	before := c.list(listFiles, c.members...)
 
 	free := c.fillDisk("cp1")
-	c.recover("cp1").refused("cp1", "/var/lib/etcd")
+	c.recover("cp1").refused("cp1", "/var/lib/etcd", "take most of that disk", "filler")
 	free()
 	before.checkUnchanged()
 

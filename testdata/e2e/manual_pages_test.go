@@ -20,6 +20,9 @@ var notRun = map[string]string{
 	"requorum snapshot restore /var/lib/etcd --data-dir rest ": "it needs a damaged disk; TestOfflineCommandsOwnUpToDamage makes one",
 	"requorum recover --from /var/backups/etcd --to latest ":   "it needs a damaged disk; TestSalvageOnOneKubeadmHost makes one",
 	"requorum snapshot salvage ":                               "it needs a stopped member's data; TestSnapshotScripts runs it, and restores the result",
+	"requorum recover --host cp1 --renew-within ":              "it needs certificates that end soon; TestRenewalOnSystemd runs it",
+	"requorum recover --host 10.":                              "it needs hosts that have moved; TestMovesOnSystemd moves them",
+	"requorum doctor ":                                         "TestDoctorFindsPlantedFaults runs it",
 	"rig=":                                                     "it makes a rig of its own",
 	"$rig ":                                                    "it makes a rig of its own",
 

@@ -42,8 +42,9 @@ type Leaves struct {
 
 // The flags of the control plane's programs that name certificates.
 var (
-	leafFlags       = []string{"tls-cert-file", "etcd-certfile", "kubelet-client-certificate", "proxy-client-cert-file"}
-	caFlags         = []string{"client-ca-file", "etcd-cafile", "requestheader-client-ca-file", "cluster-signing-cert-file"}
+	leafFlags = []string{"tls-cert-file", "etcd-certfile", "kubelet-client-certificate", "proxy-client-cert-file"}
+	caFlags   = []string{"client-ca-file", "etcd-cafile", "requestheader-client-ca-file",
+		"cluster-signing-cert-file"}
 	kubeconfigFlags = []string{"kubeconfig", "authentication-kubeconfig", "authorization-kubeconfig"}
 )
 

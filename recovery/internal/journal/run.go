@@ -107,7 +107,8 @@ type Run struct {
 	Backup *Backup `json:"backup,omitempty"`
 	// Salvage is set for a rebuild whose data is put together from damaged disks, or from a backup and the logs.
 	Salvage *Salvaging `json:"salvage,omitempty"`
-	// Renewal is set if the run renews certificates, Move if it replaces addresses, and Quota if it raises quota-backend-bytes.
+	// Renewal is set if the run renews certificates, Move if it replaces addresses, and Quota if it raises
+	// quota-backend-bytes.
 	Renewal   *Renewal   `json:"renewal,omitempty"`
 	Move      *Move      `json:"move,omitempty"`
 	Quota     int64      `json:"quota,omitempty"`

@@ -55,7 +55,9 @@ func findMoves(ctx context.Context, session *survey.Session) manifests.Moves {
 	// Where one host has another's old address, a file does not show which of the two it means.
 	taken := func(m *cluster.Member) bool {
 		inUse := m.Configured() && m.Server.Quorate && moves[cluster.Hostname(m.Etcd().PeerURLs[0])] != ""
-		return inUse && len(m.StalePeerURLs) == 0 || slices.ContainsFunc(m.Addresses, func(a string) bool { return moves[a] != "" })
+		return inUse && len(m.StalePeerURLs) == 0 || slices.ContainsFunc(m.Addresses, func(a string) bool {
+			return moves[a] != ""
+		})
 	}
 	if c.IsOpenShift() || c.Find(taken) != nil {
 		return manifests.Moves{}
@@ -71,7 +73,9 @@ func sameFamily(old, now string) bool {
 
 // newAddress is the host's only one or, of several, that by which the operator has reached it. It may be "".
 func newAddress(ctx context.Context, session *survey.Session, m *cluster.Member) string {
-	candidates := slices.DeleteFunc(slices.Clone(m.Addresses), func(a string) bool { return !sameFamily(m.LostAddress, a) })
+	candidates := slices.DeleteFunc(slices.Clone(m.Addresses), func(a string) bool {
+		return !sameFamily(m.LostAddress, a)
+	})
 	if name := survey.HostOf(m.Destination.Address); len(candidates) > 1 && name != "" {
 		resolved, _ := session.Host(m).Resolve(ctx, []string{name}) // with no answer, no candidate is left
 		candidates = slices.DeleteFunc(candidates, func(a string) bool {

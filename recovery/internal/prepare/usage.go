@@ -28,7 +28,8 @@ func measureUsage(ctx context.Context, session *survey.Session, d *cluster.Diagn
 // explainFullDisks says what takes the room. The data that runs have kept comes first, as it is requorum's to free.
 func explainFullDisks(ctx context.Context, session *survey.Session, disks []remedy.FullDisk) (explanations []string) {
 	explanations, _ = task.Map(disks, func(disk remedy.FullDisk) (string, error) {
-		host, lines := session.Host(disk.Member), []string{fmt.Sprintf("On %s, these take most of that disk:", disk.Member.Name)}
+		host, lines := session.Host(disk.Member),
+			[]string{fmt.Sprintf("On %s, these take most of that disk:", disk.Member.Name)}
 		for _, run := range session.Cluster.AllRuns() {
 			if kept, err := host.Kept(ctx, run.ID); err == nil && kept.Bytes > 0 {
 				lines = append(lines, fmt.Sprintf("%s that run %s has kept; \"requorum runs clean %[2]s\" frees it",

@@ -71,7 +71,8 @@ func (p *Plan) raiseQuota(members []*cluster.Member, size int64) {
 		if m.Etcd().QuotaBytes < 0 || m.Etcd().QuotaBytes == quota {
 			continue
 		}
-		p.AddFor(steps.RaiseQuota, m.Name).Text = fmt.Sprintf("raise the quota of %s to %s, and restart it", m.Name, inBytes(quota))
+		p.AddFor(steps.RaiseQuota, m.Name).Text = fmt.Sprintf("raise the quota of %s to %s, and restart it",
+			m.Name, inBytes(quota))
 		if need := quota - m.Disk().DBBytes + logRoom; m.Host.DataSpace.Free < need {
 			p.Refuse("%s", full)
 			p.refuseForSpace(m, m.Host.DataSpace, need)
@@ -85,7 +86,8 @@ func (p *Plan) raiseQuota(members []*cluster.Member, size int64) {
 	p.Warn("%s\nDelete what you do not need, and set quota-backend-bytes=%d in whatever writes etcd's configuration.",
 		full, quota)
 	if quota > advisedQuota {
-		p.Warn("etcd advises a quota of at most %s. It needs about as much memory as its database takes.", inBytes(advisedQuota))
+		p.Warn("etcd advises a quota of at most %s. It needs about as much memory as its database takes.",
+			inBytes(advisedQuota))
 	}
 }
 

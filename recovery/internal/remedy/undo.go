@@ -81,7 +81,8 @@ func Undo(c *cluster.Facts, request Request) (*Plan, error) {
 	return p, nil
 }
 
-// undoesOnlyRenewal reports whether a run's certificates and moved files are all that can be put back. That stops no etcd.
+// undoesOnlyRenewal reports whether a run's certificates and moved files are all that can be put back.
+// That stops no etcd.
 func (p *Plan) undoesOnlyRenewal(run *journal.Run) bool {
 	switch {
 	case !run.Any(run.RenewsOrMoves) || run.Restores():
@@ -102,7 +103,8 @@ func (p *Plan) planPutBackCertificates() {
 		}
 	}
 	if p.Run.Move != nil {
-		p.Warn("Only the files go back, not the stored peer URLs. A host that lacks its old address cannot start etcd on them.")
+		p.Warn("Only the files go back, not the stored peer URLs. " +
+			"A host that lacks its old address cannot start etcd on them.")
 	} else {
 		p.Warn("Only the certificates go back. If they have expired, etcd refuses every new connection from then on.")
 	}

@@ -81,7 +81,8 @@ func AddReaderRestarts(p *engine.Plan) {
 		if !p.Run.RenewsOrMoves(host) || host.Touched() && host.ControlPlane {
 			continue
 		}
-		if p.Run.Moves(host) && p.Run.IsKubernetes() || slices.ContainsFunc(p.Cluster.Of(host).Renewable(), func(r cluster.Renewal) bool { return read(r.Leaf) }) {
+		if p.Run.Moves(host) && p.Run.IsKubernetes() ||
+			slices.ContainsFunc(p.Cluster.Of(host).Renewable(), func(r cluster.Renewal) bool { return read(r.Leaf) }) {
 			p.AddFor(RestartReaders, host.Name)
 		}
 	}

@@ -38,6 +38,9 @@ func restore(ctx context.Context, e *engine.Env, _ journal.Step) error {
 		Ranked:        snapshot.Position(run.Host(survivor).Ranked),
 		FromBackup:    run.RestoresFile(),
 	}
+	if run.Move != nil {
+		request.PeerURLs = run.Host(survivor).PeerURLs
+	}
 	for _, host := range run.Hosts {
 		request.IndexFloor = max(request.IndexFloor, host.Ranked.Index)
 	}

@@ -81,6 +81,8 @@ type RestoreRequest struct {
 	// FromBackup restores the backup that the run has staged, or what it has salvaged, in the place of the
 	// host's own data.
 	FromBackup bool
+	// PeerURLs, if set, take the place of the configured ones, for a host whose files are yet to get its new address.
+	PeerURLs []string
 }
 
 // restore stages the new data while the old is still in place, so that a failure has moved nothing.
@@ -102,6 +104,9 @@ func (a *Agent) restore(ctx context.Context, req RestoreRequest, progress wire.P
 		}
 	}
 	etcd := rec.etcd
+	if req.PeerURLs != nil {
+		etcd.PeerURLs = req.PeerURLs
+	}
 	source := snapshot.Source{
 		Dirs: rec.Locate(changes.Live), AcceptDamage: req.AcceptDamage, ServerVersion: req.ServerVersion, Progress: progress,
 	}

@@ -63,7 +63,9 @@ func (a *Agent) applyMoves(ctx context.Context, req MoveRequest) error {
 		return err
 	}
 	var files []manifests.File
-	for _, file := range slices.DeleteFunc(moved, func(f manifests.MovedFile) bool { return f.StartsProgram && !req.Fenced }) {
+	for _, file := range slices.DeleteFunc(moved, func(f manifests.MovedFile) bool {
+		return f.StartsProgram && !req.Fenced
+	}) {
 		files = append(files, file.File)
 	}
 	if err := renewal.Write(files); err != nil {

@@ -16,7 +16,8 @@ type storedRenewal struct {
 	Files   []original `json:"files"`
 }
 
-// Renewal is the certificates that one run has renewed on a host. It is apart from the Run, as no fence need go with it.
+// Renewal is the certificates that one run has renewed on a host.
+// It is apart from the Run, as no fence need go with it.
 type Renewal struct {
 	run   string
 	store Store

@@ -18,16 +18,18 @@ var moveConfigMaps = engine.Register(engine.Step{
 	Action: "move-configmaps",
 	Text:   "put the new addresses in the ConfigMaps kubeadm-config, cluster-info and kube-proxy",
 	Do: func(ctx context.Context, e *engine.Env, _ journal.Step) error {
-		return e.AwaitKube(ctx, "the ConfigMaps to take the new addresses", func(ctx context.Context, kube *clients.Kube) error {
-			moves := manifests.Moves(e.Run.Move.Addresses)
-			return errors.Join(
-				moveIn(ctx, kube, moves, clients.SystemNamespace, "kubeadm-config"),
-				moveIn(ctx, kube, moves, "kube-public", "cluster-info"),
-				moveIn(ctx, kube, moves, clients.SystemNamespace, "kube-proxy"),
-				restartProxies(ctx, kube, e.Run.ID))
-		})
+		return e.AwaitKube(ctx, "the ConfigMaps to take the new addresses",
+			func(ctx context.Context, kube *clients.Kube) error {
+				moves := manifests.Moves(e.Run.Move.Addresses)
+				return errors.Join(
+					moveIn(ctx, kube, moves, clients.SystemNamespace, "kubeadm-config"),
+					moveIn(ctx, kube, moves, "kube-public", "cluster-info"),
+					moveIn(ctx, kube, moves, clients.SystemNamespace, "kube-proxy"),
+					restartProxies(ctx, kube, e.Run.ID))
+			})
 	},
-	Failed: engine.WarnAndGoOn("Put the new addresses in the ConfigMaps kubeadm-config, cluster-info and kube-proxy yourself."),
+	Failed: engine.WarnAndGoOn("Put the new addresses in the ConfigMaps kubeadm-config, " +
+		"cluster-info and kube-proxy yourself."),
 })
 
 type configMap struct {
@@ -55,7 +57,9 @@ func moveIn(ctx context.Context, kube *clients.Kube, moves manifests.Moves, name
 
 // restartProxies is for kube-proxy, which reads its kubeconfig and its node's address only when it starts.
 func restartProxies(ctx context.Context, kube *clients.Kube, run string) error {
-	ref := clients.Ref{Group: "apps", Version: "v1", Resource: "daemonsets", Namespace: clients.SystemNamespace, Name: "kube-proxy"}
+	ref := clients.Ref{
+		Group: "apps", Version: "v1", Resource: "daemonsets", Namespace: clients.SystemNamespace, Name: "kube-proxy",
+	}
 	patch := fmt.Appendf(nil, `{"spec":{"template":{"metadata":{"annotations":{"requorum/moved-by":%q}}}}}`, run)
 	if err := clients.Merge(ctx, kube, ref, json.RawMessage(patch)); !errors.Is(err, clients.ErrNotFound) {
 		return err

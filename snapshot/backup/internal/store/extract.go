@@ -27,13 +27,15 @@ func (b *Backup) Extract(ctx context.Context, dir string) (names []string, err e
 		return nil, err
 	}
 	unpacked := filepath.Join(work, "unpacked")
-	if err := errors.Join(os.Mkdir(unpacked, 0o700), copyFile(source, filepath.Join(unpacked, "snapshot.db"))); err != nil {
+	if err := errors.Join(os.Mkdir(unpacked, 0o700),
+		copyFile(source, filepath.Join(unpacked, "snapshot.db"))); err != nil {
 		return nil, err
 	}
 	names = []string{"snapshot.db"}
 	for _, file := range b.Files {
 		path := filepath.Join(unpacked, "files", file.Name) // reading the backup has refused any name that leads outside
-		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, file.Content, file.Mode.Perm())); err != nil {
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700),
+			os.WriteFile(path, file.Content, file.Mode.Perm())); err != nil {
 			return nil, err
 		}
 		names = append(names, "files/"+file.Name)
