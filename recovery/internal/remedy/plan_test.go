@@ -52,7 +52,7 @@ func TestRemedies(t *testing.T) {
 		{name: "no data asks for a backup", facts: clusterOf(wiped, wiped, unusable), states: "quorum-lost: empty empty damaged", problems: says("Restore a backup", "cp3: 0.wal")},
 		{name: "no data in sight is no verdict", facts: clusterOf(wiped, unreachable), request: dead("cp2"), states: "unknown: empty unreachable", problems: says("others may have", "restore a backup")},
 		{name: "no host in sight is no verdict", facts: clusterOf(refused), states: "unknown: login-refused", problems: says("No host could be read", "ssh -A", "restore a backup")},
-		{name: "a space alarm is cured in place", facts: clusterOf(is(serving, alarm("NOSPACE"))), states: "degraded: healthy", plan: "replace: cp1=untouched", steps: "defragment:cp1 clear-nospace verify"},
+		{name: "a space alarm is cured in place", facts: clusterOf(is(serving, alarm("NOSPACE"))), states: "degraded: healthy", plan: "replace: cp1=untouched", steps: "defragment:cp1 clear-nospace verify", warnings: says("old revisions")},
 		{name: "a corruption alarm is not cleared on one member's word", facts: clusterOf(is(serving, alarm("CORRUPT"))), states: "degraded: healthy", problems: says("CORRUPT")},
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"strings"
 
 	"github.com/requorum/requorum/recovery/internal/engine"
 	"github.com/requorum/requorum/recovery/internal/journal"
@@ -39,7 +40,7 @@ func restore(ctx context.Context, e *engine.Env, _ journal.Step) error {
 		FromBackup:    run.RestoresFile(),
 	}
 	if run.Move != nil {
-		request.PeerURLs = run.Host(survivor).PeerURLs
+		request.PeerURLs = strings.Join(run.Host(survivor).PeerURLs, ",")
 	}
 	for _, host := range run.Hosts {
 		request.IndexFloor = max(request.IndexFloor, host.Ranked.Index)

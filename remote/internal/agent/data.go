@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/requorum/requorum/remote/internal/changes"
 	"github.com/requorum/requorum/remote/internal/wire"
@@ -82,7 +83,8 @@ type RestoreRequest struct {
 	// host's own data.
 	FromBackup bool
 	// PeerURLs, if set, take the place of the configured ones, for a host whose files are yet to get its new address.
-	PeerURLs []string
+	// Commas separate them, as the request must stay comparable.
+	PeerURLs string
 }
 
 // restore stages the new data while the old is still in place, so that a failure has moved nothing.
@@ -104,8 +106,8 @@ func (a *Agent) restore(ctx context.Context, req RestoreRequest, progress wire.P
 		}
 	}
 	etcd := rec.etcd
-	if req.PeerURLs != nil {
-		etcd.PeerURLs = req.PeerURLs
+	if req.PeerURLs != "" {
+		etcd.PeerURLs = strings.Split(req.PeerURLs, ",")
 	}
 	source := snapshot.Source{
 		Dirs: rec.Locate(changes.Live), AcceptDamage: req.AcceptDamage, ServerVersion: req.ServerVersion, Progress: progress,
