@@ -78,6 +78,14 @@ func (c *cluster) curesMoves(flags ...string) {
 
 func TestMovesOnSystemd(t *testing.T) {
 	c := systemdCluster(t, 3, "3.5", "env")
+	c.chapter("a floating address is no move", func() {
+		c.write("cp1")
+		c.each("crash", "cp3")
+		c.sh("cp3", "cp /etc/etcd.env /root; sed -i 's|^ETCD_LISTEN_CLIENT_URLS=|&https://10.77.0.99:2379,|' /etc/etcd.env")
+		c.recover("cp1,cp3", c.withCA()...).refused("10.77.0.99")
+		c.sh("cp3", "cp /root/etcd.env /etc; systemctl start etcd")
+		c.awaitHealthy("cp3")
+	})
 	c.curesMoves(c.withCA()...)
 }
 

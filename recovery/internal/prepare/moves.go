@@ -42,9 +42,10 @@ func findMoves(ctx context.Context, session *survey.Session) manifests.Moves {
 	}
 	for _, m := range cluster.Where(c.Members, (*cluster.Member).Configured) {
 		old, now := m.LostAddress, ""
-		if old != "" {
+		// Another lost address than that of its peer URL may be a floating one, which a neighbour holds for now.
+		if old != "" && old == cluster.Hostname(m.Etcd().PeerURLs[0]) && m.Named {
 			now = newAddress(ctx, session, m)
-		} else if len(m.StalePeerURLs) > 0 { // etcd's files have been edited, and others may not have been
+		} else if old == "" && len(m.StalePeerURLs) > 0 { // etcd's files have been edited, and others may not have been
 			old, now = cluster.Hostname(m.StalePeerURLs[0]), cluster.Hostname(m.PeerURLs[0])
 		}
 		// A member that is named after its address would get another name.

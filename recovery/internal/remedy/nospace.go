@@ -25,6 +25,12 @@ func (p *Plan) addNoSpaceSteps() {
 	slices.SortStableFunc(members, func(a, b *cluster.Member) int {
 		return cmp.Or(cluster.TrueFirst(b.Server.Leader, a.Server.Leader), cmp.Compare(a.Name, b.Name))
 	})
+	// A learner takes no request to defragment, and would raise the alarm again.
+	for _, m := range cluster.Where(members, func(m *cluster.Member) bool { return !p.IsVoter(m) }) {
+		survivor := p.LikeliestSurvivor().Name
+		p.offer(withSurvivor(survivor), "The database has reached its quota, and the learner %s cannot be defragmented. "+
+			"Stop its etcd, and it is replaced; or rebuild with --survivor %s.", m.Name, survivor)
+	}
 	size := p.compactedSize(members)
 	for _, m := range members {
 		p.AddFor(steps.Defragment, m.Name)
@@ -76,11 +82,6 @@ func (p *Plan) raiseQuota(members []*cluster.Member, size int64) {
 		if need := quota - m.Disk().DBBytes + logRoom; m.Host.DataSpace.Free < need {
 			p.Refuse("%s", full)
 			p.refuseForSpace(m, m.Host.DataSpace, need)
-		}
-		for _, obstacle := range m.Host.Unstartable {
-			if !p.curedByRenewal(m, obstacle) {
-				p.Refuse("%s: %s", m.Name, cluster.Sentence(obstacle))
-			}
 		}
 	}
 	p.Warn("%s\nDelete what you do not need, and set quota-backend-bytes=%d in whatever writes etcd's configuration.",

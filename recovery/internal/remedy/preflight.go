@@ -27,6 +27,7 @@ func (p *Plan) preflight(source *cluster.Member) {
 	for _, m := range p.hostsWhere(journal.Host.Touched) {
 		p.checkHost(m)
 	}
+	p.checkRestartsInPlace()
 	p.checkJournalRoom()
 	p.checkCredentials()
 	for _, m := range changed {

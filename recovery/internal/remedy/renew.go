@@ -29,20 +29,45 @@ func (p *Plan) planRenewal() {
 	p.newRun(journal.Renew).KeepsQuorum = true
 	for _, m := range cluster.Where(p.Members, p.Belongs) {
 		host := p.host(m, journal.Untouched)
-		if state := p.State(m); !slices.Contains(cluster.RunningStates, state) {
-			host.Role, host.Absent, host.LeftOut = journal.Unseen, true, fmt.Sprintf("its state is %s", state)
+		switch state := p.State(m); {
+		case !m.Configured():
+			host.LeftOut = "its certificates could not be read: " + m.Absence()
+		case !slices.Contains(cluster.RunningStates, state) || !p.IsVoter(m):
+			host.LeftOut = fmt.Sprintf("it is not a voter that runs; its state is %s", state)
+		}
+		if host.Missing() {
+			host.Role, host.Absent = journal.Unseen, true
 		}
 		p.Run.Hosts = append(p.Run.Hosts, host)
 	}
 	p.Distro.Begin(&p.Plan)
 	steps.AddRenewal(&p.Plan)
 	steps.AddReaderRestarts(&p.Plan)
-	steps.AddVerify(&p.Plan)
 	members := p.hostsWhere(journal.Host.Member)
+	for _, m := range cluster.Where(members, (*cluster.Member).ForcesNewCluster) {
+		p.AddFor(steps.Configure, m.Name)
+	}
+	steps.AddVerify(&p.Plan)
+	p.checkRestartsInPlace()
 	p.checkJournalRoom()
 	p.checkCredentials()
 	if p.checkAddresses(members) {
 		p.checkCertificates(members)
+	}
+}
+
+// checkRestartsInPlace is checkHost for the hosts on which the run restarts something with no fence.
+func (p *Plan) checkRestartsInPlace() {
+	restarts := func(h journal.Host) bool {
+		planned := p.Run.Awaits(steps.RestartReaders.Action, h.Name) || p.Run.Awaits(steps.RaiseQuota.Action, h.Name)
+		return !h.Touched() && (planned || p.Run.Moves(h))
+	}
+	for _, m := range p.hostsWhere(restarts) {
+		for _, obstacle := range m.Host.Unstartable {
+			if !p.curedByRenewal(m, obstacle) {
+				p.Refuse("%s: %s", m.Name, cluster.Sentence(obstacle))
+			}
+		}
 	}
 }
 

@@ -148,6 +148,9 @@ func (p *Plan) resume(unfinished *journal.Run) {
 			p.checkStillProvisionable(m)
 		case m == nil || host.Absent:
 		case host.Role == journal.Untouched && p.State(m) == cluster.StateHealthy:
+			if !m.Configured() && changesFilesOf(p.Run, host.Name) {
+				p.Refuse("Run %s has yet to change files on %s, which cannot be read: %s", p.Run.ID, host.Name, m.Absence())
+			}
 		// Another disk has the run's data, which an undo would give up.
 		case m.Etcd() == nil && !p.expendable(host) && p.servedBy(p.Run) != nil:
 			absent, p.outdated = append(absent, m), p.outdated || p.declaredDead(m)
@@ -183,6 +186,14 @@ func (p *Plan) resume(unfinished *journal.Run) {
 	}
 	p.Run.Losses = slices.Concat(p.Run.Losses, p.newLosses)
 	p.checkCredentials()
+}
+
+// changesFilesOf reports whether a pending step needs the host itself, and not only its etcd.
+func changesFilesOf(run *journal.Run, name string) bool {
+	onHost := []journal.Action{steps.Renew.Action, steps.Move.Action, steps.RestartReaders.Action, steps.RaiseQuota.Action}
+	return slices.ContainsFunc(run.Steps, func(s journal.Step) bool {
+		return s.IsPending() && slices.Contains(onHost, s.Action) && (s.Member == name || slices.Contains(s.Hosts, name))
+	})
 }
 
 // checkStillAway notices a host that the run went without, and that has come back unfenced with data

@@ -81,7 +81,7 @@ func Undo(c *cluster.Facts, request Request) (*Plan, error) {
 	return p, nil
 }
 
-// undoesOnlyRenewal reports whether a run's certificates and moved files are all that can be put back.
+// undoesOnlyRenewal reports whether a run's certificates are all that can be put back.
 // That stops no etcd.
 func (p *Plan) undoesOnlyRenewal(run *journal.Run) bool {
 	switch {
@@ -90,24 +90,27 @@ func (p *Plan) undoesOnlyRenewal(run *journal.Run) bool {
 	case p.Resumed:
 		return len(run.UndoSteps) == 1 && run.UndoSteps[0].Action == steps.PutBackCertificates.Action
 	}
-	return !run.Any(journal.Host.Touched) || run.State == journal.Finished && p.movedOn()
+	// A manifest that is put back restarts its pod, with whatever else the run has changed in it taken back too.
+	movesManifests := run.Any(func(h journal.Host) bool { return h.Touched() && run.Moves(h) })
+	return !run.Any(journal.Host.Touched) || run.State == journal.Finished && p.movedOn() && !movesManifests
 }
 
 func (p *Plan) planPutBackCertificates() {
 	undo := engine.Plan{Diagnosis: p.Diagnosis, Run: &journal.Run{Hosts: p.Run.Hosts}}
-	undo.AddOn(steps.PutBackCertificates, p.Run.RenewsOrMoves)
+	undo.AddOn(steps.PutBackCertificates, p.hasRenewedFiles)
 	p.Run.UndoSteps = undo.Run.Steps
-	for _, name := range p.Run.Names(p.Run.RenewsOrMoves) {
-		if m := p.Cluster.Of(*p.Run.Host(name)); m == nil || !m.Configured() {
-			p.Refuse("The certificates of %s cannot be put back, as it cannot be read. Bring it back first.", name)
-		}
+	for _, name := range p.Run.Names(func(h journal.Host) bool {
+		return p.Run.RenewsOrMoves(h) && !p.hasRenewedFiles(h)
+	}) {
+		p.Warn("%s cannot be read, and keeps its new certificates.", name)
 	}
-	if p.Run.Move != nil {
-		p.Warn("Only the files go back, not the stored peer URLs. " +
-			"A host that lacks its old address cannot start etcd on them.")
-	} else {
-		p.Warn("Only the certificates go back. If they have expired, etcd refuses every new connection from then on.")
-	}
+	p.Warn("Only the certificates go back. If they have expired, etcd refuses every new connection from then on.")
+}
+
+// hasRenewedFiles goes by the journal alone, as a host may have been given them before any fence.
+func (p *Plan) hasRenewedFiles(h journal.Host) bool {
+	m := p.Cluster.Of(h)
+	return p.Run.RenewsOrMoves(h) && m != nil && m.Configured()
 }
 
 func (p *Plan) refuseForGood(format string, args ...any) {
@@ -141,12 +144,16 @@ func (p *Plan) undoSteps(hosts func(journal.Host) bool) []journal.Step {
 	undo.Add(steps.CheckNewWrites)
 	for _, kind := range slices.Backward(p.Kinds()) {
 		for _, inverse := range kind.UndoneBy {
-			if inverse == steps.Release && !undo.Run.Plans(steps.PutBackCertificates.Action) {
-				undo.AddOn(steps.PutBackCertificates, func(h journal.Host) bool { return hosts(h) && p.Run.RenewsOrMoves(h) })
-			}
 			if !undo.Run.Plans(inverse.Action) {
 				undo.AddOn(inverse, func(h journal.Host) bool { return hosts(h) && h.GoesBack() })
 			}
+		}
+	}
+	// The oldest files go back last, and before anything starts on them.
+	if step := undo.AddOn(steps.PutBackCertificates, p.hasRenewedFiles); step != nil {
+		list, last := undo.Run.Steps, len(undo.Run.Steps)-1
+		if i := slices.IndexFunc(list, func(s journal.Step) bool { return s.Action == journal.Release }); i >= 0 {
+			return slices.Insert(list[:last], i, *step)
 		}
 	}
 	return undo.Run.Steps

@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"context"
+	"errors"
 
 	"github.com/requorum/requorum/manifests"
 	"github.com/requorum/requorum/recovery/internal/engine"
@@ -10,6 +11,9 @@ import (
 
 // ChangeMember is one member's part of a rollout, for a recovery, which holds every host's lock and so needs no gate.
 func ChangeMember(ctx context.Context, e *engine.Env, name string, change manifests.ConfigChange) error {
+	if e.Host(name) == nil {
+		return errors.New(name + " cannot be reached")
+	}
 	m, edit := e.Member(name), remote.Edit{Revision: change}
 	client, err := e.Etcd(name)
 	if err != nil {

@@ -13,9 +13,10 @@ var ControlPlane = engine.Register(engine.Step{
 	Action: journal.ControlPlane,
 	Text:   "start the control plane on %s",
 	Do:     startControlPlane,
-	// Members that have joined need not wait for one that cannot.
+	// Members that serve need not wait for a step that has failed, and the next run may not know of their fences.
 	Unreached: func(ctx context.Context, e *engine.Env, step journal.Step) {
-		if e.Run.Did(journal.Promote, step.Member) {
+		restarted := e.Run.Host(step.Member).Role == journal.Restarted && e.Run.Did(journal.Restart, "")
+		if restarted || e.Run.Did(journal.Promote, step.Member) {
 			_ = startControlPlane(ctx, e, step) // the step stays pending
 		}
 	},

@@ -49,5 +49,6 @@ func AddMove(p *engine.Plan) {
 		outside = "a load balancer or kube-vip, DNS and /etc/hosts, the workers' kubelet.conf, copies of admin.conf, " +
 			"and a network plugin that names the API server"
 	}
+	p.Warn("If an old address is gone only for now, as with an interface that is down, bring it back instead.")
 	p.Warn("These may still have the old addresses, and are left to you: %s.", outside)
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
-	"github.com/requorum/requorum/manifests"
 	"github.com/requorum/requorum/recovery/internal/clients"
 	"github.com/requorum/requorum/recovery/internal/cluster"
 	"github.com/requorum/requorum/recovery/internal/engine"
@@ -25,9 +24,11 @@ var Renew = engine.Register(engine.Step{
 	Recheck: checkStillRenewable,
 })
 
+const restartReadersAction = "restart-readers"
+
 // RestartReaders is for a host whose control plane the run does not fence.
 var RestartReaders = engine.Register(engine.Step{
-	Action: "restart-readers",
+	Action: restartReadersAction,
 	Text:   "restart what has read the old certificates on %s",
 	Do:     restartReaders,
 })
@@ -50,7 +51,8 @@ func AddRenewal(p *engine.Plan) {
 	renewal, count := &journal.Renewal{Before: p.Cluster.RenewBefore, Files: map[string][]string{}}, 0
 	var signers []string
 	for _, host := range p.Run.Hosts {
-		if m := p.Cluster.Of(host); m != nil && !host.Absent && host.Role != journal.Retired {
+		if m := p.Cluster.Of(host); m != nil && (!host.Absent || host.Role == journal.Unseen) &&
+			host.Role != journal.Retired {
 			for _, r := range m.Renewable() {
 				renewal.Files[host.Name], count = append(renewal.Files[host.Name], r.Path), count+1
 				signers = append(signers, r.Signer)
@@ -76,13 +78,15 @@ func AddRenewal(p *engine.Plan) {
 
 // AddReaderRestarts comes once etcd serves. A program that the run has fenced reads its certificates when it starts.
 func AddReaderRestarts(p *engine.Plan) {
-	read := func(leaf manifests.Leaf) bool { return len(leaf.Readers) > 0 }
+	read := func(r cluster.Renewal) bool { return len(r.Readers) > 0 }
 	for _, host := range p.Run.Hosts {
-		if !p.Run.RenewsOrMoves(host) || host.Touched() && host.ControlPlane {
+		if host.Absent || host.Missing() || host.Touched() && host.ControlPlane {
 			continue
 		}
-		if p.Run.Moves(host) && p.Run.IsKubernetes() ||
-			slices.ContainsFunc(p.Cluster.Of(host).Renewable(), func(r cluster.Renewal) bool { return read(r.Leaf) }) {
+		renewed := p.Run.Renews(host) && slices.ContainsFunc(p.Cluster.Of(host).Renewable(), read)
+		superseded := p.Cluster.Runs.Unfinished()
+		owed := superseded != nil && superseded.Awaits(restartReadersAction, host.Name)
+		if renewed || owed || p.Run.Moves(host) && p.Run.IsKubernetes() {
 			p.AddFor(RestartReaders, host.Name)
 		}
 	}
@@ -124,7 +128,17 @@ func restartReaders(ctx context.Context, e *engine.Env, step journal.Step) error
 	if err := e.AwaitQuorum(ctx, step.Member); err != nil {
 		return err
 	}
-	err := e.OnEach(ctx, (*remote.Host).RestartReaders, step.Member)
+	err := e.OnHosts(ctx, []string{step.Member}, func(ctx context.Context, host *remote.Host, _ journal.Host) error {
+		// A run that this one has taken the place of may have renewed the files.
+		for _, run := range e.Cluster.Runs {
+			if run.Number == e.Run.Number-1 && run.Awaits(restartReadersAction, step.Member) {
+				if err := host.RestartReaders(ctx, run.ID); err != nil {
+					return err
+				}
+			}
+		}
+		return host.RestartReaders(ctx, e.Run.ID)
+	})
 	if err != nil || !e.Member(step.Member).HasAPIServer() || !e.Run.IsKubernetes() {
 		return err
 	}
