@@ -17,33 +17,51 @@ import (
 
 const smallQuota = "quota-backend-bytes: 4194304"
 
-// fill writes until etcd raises its NOSPACE alarm.
-func (b *bed) fill(keyOf func(n int) string) {
+var largeValue = strings.Repeat("x", 100<<10)
+
+// fillWithOldRevisions writes until etcd raises its NOSPACE alarm.
+func (b *bed) fillWithOldRevisions() {
 	b.with("m1", "the NOSPACE alarm", func(ctx context.Context, client *clientv3.Client) error {
-		for n := 0; ; n++ {
-			key, value := keyOf(n), strings.Repeat("x", 100<<10)
-			switch reply, err := client.Put(ctx, key, value); {
-			case errors.Is(err, rpctypes.ErrNoSpace):
+		for {
+			if _, err := client.Put(ctx, "/filler", largeValue); errors.Is(err, rpctypes.ErrNoSpace) {
 				return nil
-			case err != nil:
+			} else if err != nil {
 				return err
-			case strings.HasPrefix(key, testKeys):
-				b.acknowledged[key] = write{value, reply.Header.Revision}
 			}
 		}
 	})
 }
 
-func (b *bed) fillWithOldRevisions() { b.fill(func(int) string { return "/filler" }) }
-
-// fillWithLiveKeys writes one key again and again at the end, as etcd may keep the write that it answers with NOSPACE.
+// fillWithLiveKeys sets the quota only afterwards, as the number of keys that would fit in it varies.
 func (b *bed) fillWithLiveKeys() {
-	b.fill(func(n int) string {
-		if n >= 34 {
-			return "/filler"
-		}
-		return fmt.Sprint(testKeys, "large/", n)
-	})
+	for n := range 34 {
+		b.with("m1", "a large write", func(ctx context.Context, client *clientv3.Client) error {
+			key := fmt.Sprint(testKeys, "large/", n)
+			reply, err := client.Put(ctx, key, largeValue)
+			if err == nil {
+				b.acknowledged[key] = write{largeValue, reply.Header.Revision}
+			}
+			return err
+		})
+	}
+	b.Kill()
+	for _, m := range b.Members {
+		config, err := os.ReadFile(m.ConfigFile())
+		b.must(errors.Join(err, os.WriteFile(m.ConfigFile(), append(config, smallQuota+"\n"...), 0o600)))
+	}
+	b.must(b.Start())
+	b.awaitReadable()
+	b.fillWithOldRevisions()
+	b.awaitReadable()
+}
+
+func (b *bed) awaitReadable() {
+	for _, name := range b.names() {
+		b.with(name, "a read", func(ctx context.Context, client *clientv3.Client) error {
+			_, err := client.Get(ctx, "/filler")
+			return err
+		})
+	}
 }
 
 func (b *bed) checkTakesWritesAsBefore(clusterID uint64) {
@@ -80,7 +98,7 @@ func TestOldRevisionsAreDroppedToClearNoSpace(t *testing.T) {
 }
 
 func TestLiveKeysThatFillTheQuotaRaiseIt(t *testing.T) {
-	b := newBed(t, "3.6", 3, smallQuota)
+	b := newBed(t, "3.6", 3)
 	b.fillWithLiveKeys()
 	id := b.clusterID("m1")
 	b.run(plainRecover, recovery.OutcomeRecovered, "live keys alone", testKeys+"large/", "34 keys")
@@ -99,7 +117,7 @@ func TestNoSpaceIsCuredTogetherWithOtherTrouble(t *testing.T) {
 		"a lost quorum":     func(b *bed) { b.Kill(); b.wipe("m2", "m3") },
 	} {
 		t.Run(name, func(t *testing.T) {
-			b := newBed(t, "3.6", 3, smallQuota)
+			b := newBed(t, "3.6", 3)
 			b.fillWithLiveKeys()
 			b.checkVerdict(recovery.Degraded)
 			trouble(b)
@@ -113,7 +131,7 @@ func TestNoSpaceIsCuredTogetherWithOtherTrouble(t *testing.T) {
 func TestKilledCureOfNoSpaceResumes(t *testing.T) {
 	for _, step := range []string{"defragment:m1", "defragment:m2", "raise-quota:m1", "raise-quota:m2", "clear-nospace", "verify"} {
 		t.Run(step, func(t *testing.T) {
-			b := newBed(t, "3.6", 2, smallQuota)
+			b := newBed(t, "3.6", 2)
 			b.fillWithLiveKeys()
 			id := b.clusterID("m1")
 			b.kill(plainRecover, before(step))

@@ -14,6 +14,7 @@ import (
 	"net"
 	"os"
 
+	"github.com/requorum/requorum/manifests"
 	"github.com/requorum/requorum/remote/internal/agent"
 	"github.com/requorum/requorum/remote/internal/changes"
 	"github.com/requorum/requorum/remote/internal/runtime"
@@ -39,7 +40,7 @@ var (
 var sentinels = wire.Sentinels{
 	ErrUnreachable, ErrRoute, ErrBadOption, ErrDisconnected, ErrLocked,
 	snapshot.ErrBadBackup, snapshot.ErrDamaged, snapshot.ErrNeedVersion, snapshot.ErrAuthLost,
-	fs.ErrNotExist, fs.ErrPermission, context.Canceled, context.DeadlineExceeded,
+	fs.ErrNotExist, fs.ErrPermission, context.Canceled, context.DeadlineExceeded, manifests.ErrNotIssuer,
 }
 
 type (

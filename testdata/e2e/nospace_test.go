@@ -15,8 +15,9 @@ import (
 func (c *cluster) fillQuota(liveMegabytes int) {
 	c.Helper()
 	value, client := strings.Repeat("x", 1e6), c.client("cp1")
-	for i := range liveMegabytes {
-		c.set(fmt.Sprint("live/", i), value)
+	// Small values leave few free pages behind, which would count against the quota too.
+	for i := range liveMegabytes * 10 {
+		c.set(fmt.Sprint("live/", i), value[:1e5])
 	}
 	var err error
 	for err == nil {
