@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/requorum/requorum/recovery"
 )
@@ -63,7 +64,18 @@ func TestNoShortcutIsTakenOnRequestOrOnAServingCluster(t *testing.T) {
 // the learner's every proposal, its publish entry too, until another entry arrives.
 func TestALargeLearnerJoinsAnIdleClusterWithALongLog(t *testing.T) {
 	b := newBed(t, "3.6", 3, "unsafe-no-fsync: true")
-	b.write("m1", 5100)
+	for range 17 {
+		b.with("m1", "many writes", func(ctx context.Context, client *clientv3.Client) error {
+			var writers errgroup.Group
+			for range 300 {
+				writers.Go(func() error {
+					_, err := client.Put(ctx, "/barrier", "")
+					return err
+				})
+			}
+			return writers.Wait()
+		})
+	}
 	for range 27 {
 		b.with("m1", "large writes", func(ctx context.Context, client *clientv3.Client) (err error) {
 			for i := 0; i < 10 && err == nil; i++ {
