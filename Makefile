@@ -29,8 +29,8 @@ RIG_TEST = $(PURGE); $(ROOT_TEST) -v -run '$(RUN)' -skip '$(SKIP)' ./testdata/e2
 
 RACE_CODE := ./recovery/... ./remote/...
 # These sweeps repeat, some twenty times each, what other tests run once. The planner has no goroutine.
-# The large learner adds only size.
-RACE_SKIP ?= ^TestKilled(Rebuild|Replacement|Undo|Salvage|Cure)|^TestPlansAreSafe|^TestALargeLearner
+# The last two add only size.
+RACE_SKIP ?= ^TestKilled(Rebuild|Replacement|Undo|Salvage|Cure)|^TestPlansAreSafe|^TestALargeLearner|^TestNoSpaceIsCured
 
 .PHONY: build dist reference releaser test race race-build compat baseline vet lint linter rig
 .PHONY: e2e e2e-rig e2e-binary e2e-systemd e2e-kubeadm e2e-packages e2e-install soak soak-flips soak-model
