@@ -6,7 +6,6 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/asn1"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"net"
@@ -66,6 +65,6 @@ func ReplaceLeaf(content, der []byte) ([]byte, error) {
 	if !found || !ended {
 		return nil, errors.New("it holds no PEM certificate")
 	}
-	leaf := bytes.TrimSpace(pem.EncodeToMemory(&pem.Block{Type: certificateBlock, Bytes: der}))
+	leaf := bytes.TrimSpace(toPEM(der))
 	return bytes.Join([][]byte{before, leaf, after}, nil), nil
 }

@@ -271,8 +271,19 @@ func (db *Database) readRecord(k, v []byte) (_ record, ok bool) {
 
 // endsEarly reports whether a leaf's last value runs into the zeros behind an older and shorter leaf.
 func (db *Database) endsEarly(last *record) bool {
-	value := (&change{record: last, leaf: &leaf{database: db}}).parse().Value
+	value := db.parse(last).Value
 	return len(value) > 0 && boltfile.EndsInForeignZeros(value, db.image.Offset(value))
+}
+
+// parse returns a record's contents. Their slices point into the file.
+func (db *Database) parse(r *record) *keyspace.Record {
+	const tombstoneSize = keySize + 1
+	parsed, size := &keyspace.Record{}, int64(keySize)
+	if r.deleted {
+		size = tombstoneSize
+	}
+	_ = keyspace.ParseRecord(parsed, db.image.Bytes[r.offset-size:r.offset], db.bytesOf(r)) // it was parsed before
+	return parsed
 }
 
 // bytesOf returns a record's KeyValue message.

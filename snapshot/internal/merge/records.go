@@ -122,17 +122,7 @@ func (db *Database) knowsEnd() bool {
 	return db.Headers == 2 && db.Commits[0].endsWhole() && db.Commits[0].Index == db.Index()
 }
 
-// parse returns a change's record. Its slices point into the file.
-func (c *change) parse() *keyspace.Record {
-	const tombstoneSize = keySize + 1
-	parsed, size := &keyspace.Record{}, int64(keySize)
-	if c.deleted {
-		size = tombstoneSize
-	}
-	db := c.leaf.database
-	_ = keyspace.ParseRecord(parsed, db.image.Bytes[c.offset-size:c.offset], db.bytesOf(c.record)) // it was parsed before
-	return parsed
-}
+func (c *change) parse() *keyspace.Record { return c.leaf.database.parse(c.record) }
 
 func (r *Records) intern(key []byte) int32 {
 	if len(key) == 0 {

@@ -135,7 +135,7 @@ func describeHole(h merge.Hole) Hole {
 }
 
 // takeResult fills in what a salvage by pages has found.
-func (a *Account) takeResult(result *merge.Result) {
+func (a *Account) takeResult(result *merge.Result, names keyspace.Names) {
 	a.ByPages, a.Revision, a.Keys = true, result.Revision, result.Keys
 	for _, h := range result.Holes {
 		a.Holes = append(a.Holes, describeHole(h))
@@ -143,18 +143,16 @@ func (a *Account) takeResult(result *merge.Result) {
 	if result.LeasesLost {
 		a.lostf("Not all the leases can be read. One that no key is attached to may be missing.")
 	}
-	names := result.Names()
 	for _, key := range slices.Sorted(maps.Keys(result.Affected)) {
 		a.Affected = append(a.Affected, AffectedKey{keyOf(key, names), result.Affected[key]})
 	}
 }
 
-func (a *Account) findOwnerless(result *merge.Result) error {
+func (a *Account) findOwnerless(result *merge.Result, names keyspace.Names) error {
 	var ownership keyspace.Ownership
 	if err := result.Each(ownership.See); err != nil {
 		return err
 	}
-	names := result.Names()
 	for key, owner := range ownership.Ownerless(names) {
 		a.Ownerless = append(a.Ownerless, Ownerless{keyOf(key, names), owner.Kind + " " + owner.Name})
 	}

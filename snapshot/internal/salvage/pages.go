@@ -30,7 +30,8 @@ func (c *combining) fromPages(ctx context.Context, records *merge.Records) error
 		return err
 	}
 	c.account = Account{Last: c.lastPosition(), Method: c.describeMerge()}
-	c.account.takeResult(result)
+	names := result.Names()
+	c.account.takeResult(result, names)
 	if result.Keys == 0 && len(result.Holes) > 0 {
 		return fileio.Badf("no key can be read. %s", strings.Join(append(c.damage(), "Add another member or a backup."), " "))
 	}
@@ -62,7 +63,7 @@ func (c *combining) fromPages(ctx context.Context, records *merge.Records) error
 		c.account.warnf("The %s alarm of member %x was cleared.", alarm.Kind, alarm.MemberID)
 	}
 	if len(c.account.Holes)+len(c.account.Affected) > 0 {
-		if err := c.account.findOwnerless(result); err != nil {
+		if err := c.account.findOwnerless(result, names); err != nil {
 			return err
 		}
 	}
