@@ -27,9 +27,8 @@ type outage struct {
 }
 
 type outages struct {
-	firstWrite, apiWrite, threeVoters samples
-	joins, afterVoters                samples
-	steps                             []map[string]time.Duration
+	firstWrite, apiWrite, threeVoters, afterVoters samples
+	steps                                          []map[string]time.Duration
 }
 
 func (o *outages) step(name string) (s samples) {
@@ -43,7 +42,6 @@ func (o *outages) add(one outage) {
 	o.firstWrite.add(one.firstWrite)
 	o.apiWrite.add(one.apiWrite)
 	o.threeVoters.add(one.threeVoters)
-	o.joins.add(one.threeVoters - one.firstWrite)
 	o.afterVoters.add(one.exit - one.threeVoters)
 	o.steps = append(o.steps, one.steps)
 }

@@ -54,7 +54,7 @@ func TestBenchSystemd(t *testing.T) {
 	ours, script := c.raceFromTheSameData()
 	floor := c.floorOfFirstWrite(ours)
 	compareWithFloor("systemd, 1 GB on ext4: first write", ours.firstWrite, script.firstWrite, 0.7, floor)
-	floor += script.joins.median() // the script adds nothing to etcd's own work
+	floor += 2 * ours.step("start:cp3").median() // the second join is etcd's work alone, with no proof beside it
 	compareWithFloor("systemd, 1 GB on ext4: three voters", ours.threeVoters, script.threeVoters, 0.8, floor)
 }
 

@@ -31,6 +31,9 @@ var AddLearner = engine.Register(engine.Step{
 	},
 })
 
+// admitPause spaces out the attempts that etcd turns down. Each takes a dozen calls over the operator's link.
+const admitPause = 100 * time.Millisecond
+
 // outOfTurn names a later joiner of the run that something else has admitted already.
 type outOfTurn string
 
@@ -69,6 +72,7 @@ func addLearner(ctx context.Context, e *engine.Env, step journal.Step) error {
 			return err
 		}
 		if err := etcd.AddLearner(ctx, joiner.PeerURLs); err != nil {
+			time.Sleep(admitPause)
 			return err
 		}
 		if e.RaftShortcuts {
