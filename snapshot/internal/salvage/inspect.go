@@ -6,9 +6,6 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
-	"unique"
 
 	"github.com/requorum/requorum/snapshot/internal/keyspace"
 	"github.com/requorum/requorum/snapshot/internal/raftlog"
@@ -45,28 +42,18 @@ type Summary struct {
 func Inspect(ctx context.Context, src Source) (Summary, error) {
 	var s Summary
 	err := withReplayedDB(ctx, src, func(r *replay, db *database) error {
-		needs := map[string]unique.Handle[string]{} // each live key, with its encryption key
-		leases, err := r.read(ctx, db, func(rec *keyspace.Record) {
-			if rec.Deleted {
-				delete(needs, string(rec.Key))
-			} else {
-				needs[string(rec.Key)] = unique.Make(keyspace.EncryptionKey(rec.Value))
-			}
-		})
+		census := keyspace.NewCensus()
+		leases, err := r.read(ctx, db, census.See)
 		if err != nil {
 			return err
 		}
-		names := map[string]bool{}
-		for _, name := range needs {
-			names[name.Value()] = true
-		}
-		delete(names, "")
+		keys, encryptionKeys := census.Totals()
 		s = Summary{
-			Revision: r.Revision, Keys: int64(len(needs)), Leases: leases,
+			Revision: r.Revision, Keys: keys, Leases: leases,
 			Version: cmp.Or(r.disk.ClusterVersion, r.disk.StorageVersion), StorageVersion: r.disk.StorageVersion,
 			Members: orEmpty(r.disk.Members), Alarms: orEmpty(r.disk.Alarms), AuthEnabled: r.disk.AuthEnabled,
 			SizeBytes: db.tx.Size(), InUseBytes: db.tx.InUse(), Hash: hex.EncodeToString(db.hash),
-			Kubernetes: keyspace.CountObjects(maps.Keys(needs)), EncryptionKeys: orEmpty(slices.Sorted(maps.Keys(names))),
+			Kubernetes: keyspace.CountObjects(census.Names()), EncryptionKeys: orEmpty(encryptionKeys),
 			Damage: r.files.damage, Warnings: r.Warnings,
 		}
 		return nil
