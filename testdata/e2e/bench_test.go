@@ -36,7 +36,8 @@ func TestBenchKubeadm(t *testing.T) {
 	})
 	floor := c.floorOfFirstWrite(ours)
 	compareWithFloor("kubeadm, small: first write", ours.firstWrite, script.firstWrite, 1, floor)
-	compare("kubeadm, small: API write", ours.apiWrite, script.apiWrite, 1)
+	apiStart := min(ours.apiWrite.median()-ours.firstWrite.median(), script.apiWrite.median()-script.firstWrite.median())
+	compareWithFloor("kubeadm, small: API write", ours.apiWrite, script.apiWrite, 1, floor+apiStart)
 	// etcd admits nobody until every voter has been connected for 5 s.
 	floor += ours.step("start:cp2").median() + 5 + ours.step("start:cp3").median()
 	compareWithFloor("kubeadm, small: three voters", ours.threeVoters, script.threeVoters, 0.65, floor)
