@@ -6,48 +6,69 @@ import (
 	"crypto/rand"
 	"fmt"
 	"path/filepath"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 )
 
-// burst writes as fast as the cluster lets some clients, each of which waits for its answer.
-func (c *cluster) burst() time.Duration {
-	const writers, writesEach, keysEach, valueBytes = 16, 750, 100, 1000
+const burstWrites = 12_000
+
+// writeWhile writes as fast as the cluster lets some clients, each of which waits for its answer.
+func (c *cluster) writeWhile(more func() bool) error {
+	const writers, keysEach, valueBytes = 16, 100, 1000
 	client := c.client("cp1")
 	defer client.Close()
 	var group errgroup.Group
-	began := time.Now()
 	for writer := range writers {
 		group.Go(func() (err error) {
 			value := make([]byte, valueBytes)
-			for i := 0; i < writesEach && err == nil; i++ {
+			for i := 0; err == nil && more(); i++ {
 				_, _ = rand.Read(value) // it cannot fail
 				_, err = client.Put(c.Context(), fmt.Sprint(bulkPrefix, writer, "/", i%keysEach), string(value))
 			}
 			return err
 		})
 	}
-	c.must(group.Wait())
+	return group.Wait()
+}
+
+func (c *cluster) burst() time.Duration {
+	var writes atomic.Int64
+	began := time.Now()
+	c.must(c.writeWhile(func() bool { return writes.Add(1) <= burstWrites }))
 	return time.Since(began)
 }
 
-// burstsWithAndWithout takes turns, in a cluster whose streams are installed.
+// burstsWithAndWithout gives the seconds that a burst would take. The machine's speed drifts by more than the streams
+// cost, so the writes never stop, and the streams are paused and continued in short turns.
 func (c *cluster) burstsWithAndWithout() (with, without samples) {
-	burstAfter := func(verb string, settling time.Duration) time.Duration {
-		c.etcdctl("cp1", "compact", "--physical", fmt.Sprint(c.endpointStatus("cp1").Header.Revision))
+	const turns, turn = 4, 2 * time.Second
+	var writes atomic.Int64
+	var done atomic.Bool
+	var writing errgroup.Group
+	writing.Go(func() error { return c.writeWhile(func() bool { writes.Add(1); return !done.Load() }) })
+	writesAfter := func(signal string, settling time.Duration) float64 {
 		for _, host := range c.members {
-			c.sh(host, "systemctl "+verb+" requorum-stream")
+			c.sh(host, "systemctl kill --signal="+signal+" requorum-stream")
 		}
 		time.Sleep(settling)
-		flushDisks()
-		return c.burst()
+		before := writes.Load()
+		time.Sleep(turn)
+		return float64(writes.Load() - before)
 	}
 	for range benchRuns() {
-		without.add(burstAfter("stop", 0))
-		with.add(burstAfter("start", 3*time.Second)) // a stream first uploads what it has missed
+		var paused, streamed float64
+		for range turns {
+			paused += writesAfter("STOP", 0)
+			streamed += writesAfter("CONT", time.Second) // a stream first uploads what it has missed
+		}
+		without = append(without, burstWrites*turns*turn.Seconds()/paused)
+		with = append(with, burstWrites*turns*turn.Seconds()/streamed)
 	}
+	done.Store(true)
+	c.must(writing.Wait())
 	return with, without
 }
 

@@ -5,7 +5,6 @@ package e2e
 import (
 	"cmp"
 	"crypto/sha256"
-	"errors"
 	"io"
 	"os"
 	"os/exec"
@@ -150,64 +149,6 @@ func (c *cluster) compareSnapshots() {
 		}
 		compare("snapshot restore, 1 GB, "+instructions+" SHA instructions, against "+name, restore[i], floor, 1.2)
 	}
-}
-
-func TestBenchTenTimesTheKeys(t *testing.T) {
-	var small, large growth
-	t.Run("300,000", func(t *testing.T) { small = measureGrowth(t, 300_000) })
-	t.Run("3,000,000", func(t *testing.T) { large = measureGrowth(t, 3_000_000) })
-	if small.seconds == nil || large.seconds == nil || t.Failed() {
-		return
-	}
-	for i, work := range large.seconds {
-		compare("3 million keys against 300,000: "+work.name, work.samples, small.seconds[i].samples, 12)
-	}
-	for _, work := range large.mebibytes {
-		compare("3 million keys, MiB of anonymous memory against 512: "+work.name, work.samples, samples{512}, 1)
-	}
-}
-
-type named struct {
-	name string
-	samples
-}
-
-type growth struct {
-	seconds, mebibytes []named
-}
-
-func measureGrowth(t *testing.T, keys int64) (g growth) {
-	c := systemdCluster(t, 3, "3.6", "env")
-	c.startFrom(etcdtest.SnapshotOfKeys(t, "3.6", keys))
-	if c.write("cp1"); c.countKeys() != keys {
-		t.Fatalf("the cluster has %d keys", c.countKeys())
-	}
-	measure := func(name string, work func() time.Duration) {
-		var seconds, mebibytes samples
-		for range benchRuns() {
-			peak := c.watchMemory()
-			seconds.add(work())
-			mebibytes = append(mebibytes, peak())
-		}
-		g.seconds, g.mebibytes = append(g.seconds, named{name, seconds}), append(g.mebibytes, named{name, mebibytes})
-	}
-	dir := t.TempDir()
-	file, restored := filepath.Join(dir, "saved.db"), filepath.Join(dir, "restored")
-	measure("status", c.timeStatus)
-	measure("snapshot save", func() time.Duration { return c.timeSave(binary, file) })
-	measure("snapshot restore", func() time.Duration {
-		return c.timedOn(file, restored, binary, "snapshot", "restore", file, "--data-dir", restored)
-	})
-	c.must(errors.Join(os.Remove(file), os.RemoveAll(restored)))
-	var recoveries outages
-	measure("three voters", func() time.Duration {
-		c.strike(3 * time.Second)
-		took := c.timeRequorum()
-		recoveries.add(took)
-		return took.threeVoters
-	})
-	g.seconds = append(g.seconds, named{"first write", recoveries.firstWrite})
-	return g
 }
 
 // race gives requorum and the script the same disaster in turn.

@@ -8,87 +8,100 @@ import (
 	"slices"
 )
 
-// Census follows records, oldest first, to learn the names of the live keys and what encrypts each.
-// There may be millions, so a key has no pointer for the garbage collector to follow.
+// Census follows records, oldest first, to learn the names of the live keys and what encrypts each. There may be
+// millions, so a key has no pointer for the garbage collector to follow, and no large slice is copied to grow.
 type Census struct {
 	hash func(name []byte) uint64
-	// slots has an index into keys, under the hash of the name or else the next number that was free.
-	slots map[uint64]uint32
-	keys  []censusKey
-	names []byte
-	// encryptionKeys numbers the results of EncryptionKey.
+	// slots has a key's number, under the hash of its name or else the next hash that was free.
+	slots  map[uint64]int
+	blocks []*censusBlock
+	// encryptionKeys numbers the results of EncryptionKey, from 1.
 	encryptionKeys map[string]uint32
 }
 
-type censusKey struct {
-	nameEnd       int
-	encryptionKey uint32
-	live          bool
+const blockKeys = 256
+
+type censusBlock struct {
+	names []byte
+	// Name i lies between bounds i and i+1.
+	bounds [blockKeys + 1]int
+	// encryptionKeys has 0 for a key that is not live.
+	encryptionKeys [blockKeys]uint32
 }
+
+func (b *censusBlock) name(i int) []byte { return b.names[b.bounds[i]:b.bounds[i+1]] }
 
 // NewCensus returns an empty Census.
 func NewCensus() *Census {
 	seed := maphash.MakeSeed()
 	return &Census{
 		hash:  func(name []byte) uint64 { return maphash.Bytes(seed, name) },
-		slots: map[uint64]uint32{}, encryptionKeys: map[string]uint32{},
+		slots: map[uint64]int{}, encryptionKeys: map[string]uint32{},
 	}
 }
 
 // See takes the next put or deletion.
 func (c *Census) See(r *Record) {
+	block, i := c.findOrAdd(r.Key)
+	if r.Deleted {
+		block.encryptionKeys[i] = 0
+		return
+	}
 	encryptionKey := EncryptionKey(r.Value)
-	number, known := c.encryptionKeys[encryptionKey]
-	if !known {
-		number = uint32(len(c.encryptionKeys))
-		c.encryptionKeys[encryptionKey] = number
+	if c.encryptionKeys[encryptionKey] == 0 {
+		c.encryptionKeys[encryptionKey] = uint32(len(c.encryptionKeys) + 1)
 	}
-	key := c.findOrAdd(r.Key)
-	key.encryptionKey, key.live = number, !r.Deleted
+	block.encryptionKeys[i] = c.encryptionKeys[encryptionKey]
 }
 
-func (c *Census) findOrAdd(name []byte) *censusKey {
+func (c *Census) findOrAdd(name []byte) (*censusBlock, int) {
 	for slot := c.hash(name); ; slot++ {
-		i, taken := c.slots[slot]
+		number, taken := c.slots[slot]
 		if !taken {
-			i = uint32(len(c.keys))
-			c.slots[slot], c.names = i, append(c.names, name...)
-			c.keys = append(c.keys, censusKey{nameEnd: len(c.names)})
+			number = c.add(slot, name)
 		}
-		if bytes.Equal(c.name(int(i)), name) {
-			return &c.keys[i]
+		if block, i := c.blocks[number/blockKeys], number%blockKeys; bytes.Equal(block.name(i), name) {
+			return block, i
 		}
 	}
 }
 
-func (c *Census) name(i int) []byte {
-	if i == 0 {
-		return c.names[:c.keys[0].nameEnd]
+func (c *Census) add(slot uint64, name []byte) (number int) {
+	if number = len(c.slots); number%blockKeys == 0 {
+		c.blocks = append(c.blocks, &censusBlock{})
 	}
-	return c.names[c.keys[i-1].nameEnd:c.keys[i].nameEnd]
+	block := c.blocks[number/blockKeys]
+	block.names = append(block.names, name...)
+	c.slots[slot], block.bounds[number%blockKeys+1] = number, len(block.names)
+	return number
 }
 
-// Names yields the names of the live keys.
-func (c *Census) Names() iter.Seq[string] {
-	return func(yield func(string) bool) {
-		for i, key := range c.keys {
-			if key.live && !yield(string(c.name(i))) {
+// live yields the name of each live key, and the number of its encryption key.
+func (c *Census) live(yield func([]byte, uint32) bool) {
+	for _, block := range c.blocks {
+		for i, encryptionKey := range &block.encryptionKeys {
+			if encryptionKey != 0 && !yield(block.name(i), encryptionKey) {
 				return
 			}
 		}
 	}
 }
 
-// Totals returns the number of live keys, and the encryption keys that their values need, sorted.
-func (c *Census) Totals() (live int64, encryptionKeys []string) {
-	needed := make([]bool, len(c.encryptionKeys))
-	for _, key := range c.keys {
-		if key.live {
-			live++
-			needed[key.encryptionKey] = true
-		}
+// Names yields the names of the live keys.
+func (c *Census) Names() iter.Seq[string] {
+	return func(yield func(string) bool) {
+		c.live(func(name []byte, _ uint32) bool { return yield(string(name)) })
 	}
-	return live, slices.DeleteFunc(slices.Sorted(maps.Keys(c.encryptionKeys)), func(name string) bool {
+}
+
+// Totals returns the number of live keys, and the encryption keys that their values need, sorted.
+func (c *Census) Totals() (keys int64, encryptionKeys []string) {
+	needed := make([]bool, len(c.encryptionKeys)+1)
+	for _, encryptionKey := range c.live {
+		keys++
+		needed[encryptionKey] = true
+	}
+	return keys, slices.DeleteFunc(slices.Sorted(maps.Keys(c.encryptionKeys)), func(name string) bool {
 		return name == "" || !needed[c.encryptionKeys[name]]
 	})
 }

@@ -9,14 +9,14 @@ import (
 )
 
 func TestACensusAgreesWithAMapEvenWhenHashesCollide(t *testing.T) {
-	for seed := range uint64(50) {
+	for seed := range uint64(30) {
 		random, census, model := rand.New(rand.NewPCG(seed, 0)), NewCensus(), map[string]string{}
 		if seed%2 == 0 {
 			census.hash = func(name []byte) uint64 { return -uint64(len(name)) }
 		}
-		for range 200 {
+		for range 1000 {
 			var r Record
-			name, encryptionKey := fmt.Sprint("/k", random.IntN(20)), fmt.Sprint("aescbc:key", random.IntN(30))
+			name, encryptionKey := fmt.Sprint("/k", random.IntN(1+int(seed)*20)), fmt.Sprint("aescbc:key", random.IntN(30))
 			switch r.Key = []byte(name); random.IntN(3) {
 			case 0:
 				r.Deleted = true
