@@ -40,7 +40,7 @@ type Contents struct {
 	ServerVersion string  `json:"serverVersion,omitempty"`
 	Stamps        []Stamp `json:"stamps,omitempty"`
 
-	entries []byte
+	entries, packed []byte
 }
 
 type header struct {
@@ -91,7 +91,7 @@ var (
 	})
 )
 
-// Pack returns the file of a chunk, and sets the chunk's Bytes.
+// Pack returns the file of a chunk, and sets the chunk's Bytes. The file is valid until contents is packed again.
 func Pack(chunk *Chunk, contents *Contents, recipients []age.Recipient) ([]byte, error) {
 	head, err := json.Marshal(header{Version, chunk.identity(), *contents})
 	if err != nil {
@@ -99,7 +99,10 @@ func Pack(chunk *Chunk, contents *Contents, recipients []age.Recipient) ([]byte,
 	}
 	plain := binary.BigEndian.AppendUint32(append(contents.entries, head...), uint32(len(head)))
 	sum := sha256.Sum256(plain)
-	packed := encoder().EncodeAll(append(plain, sum[:]...), nil)
+	plain = append(plain, sum[:]...)
+	packed := encoder().EncodeAll(plain, contents.packed[:0])
+	// The buffers serve again, as garbage of their size would nearly double what a stream costs.
+	contents.entries, contents.packed = plain[:len(contents.entries)], packed
 	if len(recipients) > 0 {
 		if packed, err = Encrypt(packed, recipients); err != nil {
 			return nil, err
