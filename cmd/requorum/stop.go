@@ -33,15 +33,23 @@ func interruptible(abandon func()) (context.Context, func()) {
 	}
 	// A reader that goes away, as "| head" does, must not end a recovery half-way.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	go func() {
-		for received := range signals {
-			if grace, limited := gracePeriods[received]; limited || ctx.Err() != nil {
-				time.AfterFunc(grace, abandon)
-			}
-			cancel(errInterrupted)
-		}
-	}()
+	go stopOn(signals, func() { cancel(errInterrupted) }, abandon)
 	return ctx, func() { cancel(nil) }
+}
+
+// stopOn counts a second Ctrl-C only after slowStop, because one key press can arrive twice: from the terminal and from
+// a wrapper that passes signals on, or through the short-lived child that os/exec clones before its first command.
+func stopOn(signals <-chan os.Signal, stop, abandon func()) {
+	var first time.Time
+	for received := range signals {
+		if first.IsZero() {
+			first = time.Now()
+		}
+		if grace, limited := gracePeriods[received]; limited || time.Since(first) >= slowStop {
+			time.AfterFunc(grace, abandon)
+		}
+		stop()
+	}
 }
 
 // abandon ends the process while its command still runs, which is as safe as any kill.

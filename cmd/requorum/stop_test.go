@@ -125,6 +125,32 @@ func TestSecondCtrlCStillWritesTheDocument(t *testing.T) {
 	}
 }
 
+func TestOneCtrlCThatArrivesTwiceStopsAtASafePoint(t *testing.T) {
+	for name, test := range map[string]struct {
+		first, second os.Signal
+		gap           time.Duration
+		abandoned     bool
+	}{
+		"at once":                {os.Interrupt, os.Interrupt, 0, false},
+		"through a slow wrapper": {os.Interrupt, os.Interrupt, slowStop / 2, false},
+		"when invited":           {os.Interrupt, os.Interrupt, slowStop, true},
+		"after a hangup":         {syscall.SIGHUP, os.Interrupt, slowStop, true},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			var abandoned, stopped atomic.Bool
+			signals := make(chan os.Signal)
+			defer close(signals)
+			go stopOn(signals, func() { stopped.Store(true) }, func() { abandoned.Store(true) })
+			signals <- test.first
+			time.Sleep(test.gap)
+			signals <- test.second
+			if time.Sleep(10 * time.Second); !stopped.Load() || abandoned.Load() != test.abandoned {
+				t.Errorf("%s: stopped %v, abandoned %v", name, stopped.Load(), abandoned.Load())
+			}
+		})
+	}
+}
+
 func TestOnlySilenceEndsAnAgent(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var ended atomic.Bool
