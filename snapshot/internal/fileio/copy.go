@@ -8,10 +8,10 @@ import (
 	"os"
 )
 
-// The buffers are few and small, so that they stay in the processor's cache.
 const (
 	bufferBytes = 512 << 10
-	buffers     = 8
+	// buffers is enough to keep the hash busy while a write waits for the disk. They are made only as the hash lags.
+	buffers = 32
 	// ProgressBytes is the distance between two reports of progress.
 	ProgressBytes = 8 << 20
 )
@@ -37,10 +37,10 @@ func Copy(ctx context.Context, dst io.Writer, src io.Reader, hash io.Writer, ste
 		}
 	}()
 	var unreported int64
-	for made, more := 0, true; more; made++ {
+	for made, more := 0, true; more; {
 		var buf []byte
-		if made < buffers {
-			buf = make([]byte, bufferBytes)
+		if made < buffers && len(free) == 0 {
+			buf, made = make([]byte, bufferBytes), made+1
 		} else {
 			buf = <-free
 		}
