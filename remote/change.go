@@ -194,6 +194,13 @@ func (h *Host) TriggerSnapshotToLearner(
 	return call(ctx, h, agent.TriggerSnapshotToLearner, learner)
 }
 
+// TriggerSnapshotAtStart follows TriggerSnapshotToLearner, on the learner's own host. It waits for the learner to open
+// its peer port, and has the leader send the snapshot at that moment. A failure costs only time.
+func (h *Host) TriggerSnapshotAtStart(ctx context.Context, clusterID uint64, leader, learner snapshot.Member) error {
+	starting := agent.StartingLearner{Leader: h.raftTarget(clusterID, leader), Learner: h.raftTarget(clusterID, learner)}
+	return call(ctx, h, agent.TriggerSnapshotAtStart, starting)
+}
+
 func (h *Host) raftTarget(clusterID uint64, to snapshot.Member) agent.RaftTarget {
 	peerURL := append(to.PeerURLs, "")[0]
 	return agent.RaftTarget{Selector: h.selector, PeerURL: peerURL, ClusterID: clusterID, MemberID: to.ID}

@@ -32,7 +32,7 @@ var AddLearner = engine.Register(engine.Step{
 })
 
 // admitPause spaces out the attempts that etcd turns down. Each takes a dozen calls over the operator's link.
-const admitPause = 100 * time.Millisecond
+const admitPause = 150 * time.Millisecond
 
 // outOfTurn names a later joiner of the run that something else has admitted already.
 type outOfTurn string
@@ -72,8 +72,7 @@ func addLearner(ctx context.Context, e *engine.Env, step journal.Step) error {
 			return err
 		}
 		if err := etcd.AddLearner(ctx, joiner.PeerURLs); err != nil {
-			time.Sleep(admitPause)
-			return err
+			return task.RetryAfter(admitPause, err)
 		}
 		if e.RaftShortcuts {
 			triggerSnapshot(ctx, e, etcd, joiner.Name)
@@ -81,21 +80,6 @@ func addLearner(ctx context.Context, e *engine.Env, step journal.Step) error {
 		return nil
 	}
 	return e.AwaitCluster(ctx, "the gate and etcd to admit "+joiner.Name, admit)
-}
-
-// triggerSnapshot saves about 7 s. A new member serves after applying its own publish entry. If the leader's snapshot
-// already contains that entry, the member waits 7 s to retry. So the leader is made to cut the snapshot first.
-func triggerSnapshot(ctx context.Context, e *engine.Env, etcd *clients.Etcd, joiner string) {
-	ctx, cancel := context.WithTimeout(ctx, time.Second)
-	defer cancel()
-	status, _ := etcd.Status(ctx)
-	members, _ := etcd.Members(ctx)
-	learner, listed := e.EntryOf(members, joiner)
-	leader := slices.IndexFunc(members, func(m snapshot.Member) bool { return m.ID == status.GetLeader() })
-	if host := e.Host(e.Contact()); host != nil && listed && leader >= 0 {
-		// Without the shortcut, the join is only slower.
-		_ = host.TriggerSnapshotToLearner(ctx, e.Run.ClusterID, members[leader], status.RaftIndex, learner.ID)
-	}
 }
 
 // fitToGrow returns the member list, if every voter serves or the joiner is in it already.

@@ -55,12 +55,9 @@ func promote(ctx context.Context, e *engine.Env, step journal.Step) error {
 
 // leader finds the leader's client, as some releases drop the caller's login when a follower forwards a promotion.
 func leader(ctx context.Context, e *engine.Env, contact *clients.Etcd, members []snapshot.Member) *clients.Etcd {
-	status, _ := contact.Status(ctx)
-	for _, entry := range members {
-		if entry.ID == status.GetLeader() {
-			if etcd, err := e.Session.EtcdOf(entry); err == nil {
-				return etcd
-			}
+	if entry, _, known := leaderIn(ctx, contact, members); known {
+		if etcd, err := e.Session.EtcdOf(entry); err == nil {
+			return etcd
 		}
 	}
 	return contact

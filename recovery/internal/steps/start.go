@@ -78,6 +78,11 @@ func startJoiner(ctx context.Context, e *engine.Env, joiner journal.Host) error 
 	if err != nil {
 		return err
 	}
+	starting, cancel := context.WithCancel(ctx)
+	defer cancel()
+	if e.RaftShortcuts {
+		triggerSnapshotAtStart(starting, e, members, joiner.Name)
+	}
 	if err := launch(ctx, e, initial, joiner.Name); err != nil {
 		return err
 	}

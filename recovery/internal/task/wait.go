@@ -60,6 +60,16 @@ func (q queued) Unwrap() error { return q.error }
 // Queued marks a wait behind another live run. That one has deadlines of its own, so the time does not count.
 func Queued(err error) error { return queued{err} }
 
+type costly struct {
+	error
+	pause time.Duration
+}
+
+func (c costly) Unwrap() error { return c.error }
+
+// RetryAfter marks the failure of an attempt that costs too much to be repeated at the usual interval.
+func RetryAfter(pause time.Duration, err error) error { return costly{err, pause} }
+
 // Await returns nil once the condition holds.
 func (w Waiter) Await(ctx context.Context, c Condition) error {
 	began := time.Now()
@@ -96,10 +106,11 @@ func (w Waiter) Await(ctx context.Context, c Condition) error {
 			}
 			looked = time.Now()
 		}
+		marked, _ := errors.AsType[costly](err)
 		select {
 		case <-ctx.Done():
 			return context.Cause(ctx)
-		case <-time.After(pollInterval):
+		case <-time.After(max(pollInterval, marked.pause)):
 		}
 	}
 }
