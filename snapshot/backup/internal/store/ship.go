@@ -146,6 +146,7 @@ func (sh *shipper) send(ctx context.Context, revision int64) error {
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
+		sh.contents = chain.Contents{} // the failed request may still read the buffers, so the next chunk gets new ones
 		sh.troubles(err)
 		sleep(ctx, retry/4)
 	}
