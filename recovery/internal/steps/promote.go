@@ -55,7 +55,7 @@ func promote(ctx context.Context, e *engine.Env, step journal.Step) error {
 
 // leader finds the leader's client, as some releases drop the caller's login when a follower forwards a promotion.
 func leader(ctx context.Context, e *engine.Env, contact *clients.Etcd, members []snapshot.Member) *clients.Etcd {
-	if entry, _, known := leaderIn(ctx, contact, members); known {
+	if entry, status := leaderIn(ctx, contact, members); status != nil {
 		if etcd, err := e.Session.EtcdOf(entry); err == nil {
 			return etcd
 		}

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"go.etcd.io/etcd/api/v3/etcdserverpb"
+
 	"github.com/requorum/requorum/recovery/internal/clients"
 	"github.com/requorum/requorum/recovery/internal/engine"
 	"github.com/requorum/requorum/snapshot"
@@ -19,13 +21,16 @@ func triggerSnapshot(ctx context.Context, e *engine.Env, etcd *clients.Etcd, joi
 	defer cancel()
 	members, _ := etcd.Members(ctx)
 	learner, listed := e.EntryOf(members, joiner)
-	leader, index, known := leaderIn(ctx, etcd, members)
-	if host := e.Host(e.Contact()); host != nil && listed && known {
-		_ = host.TriggerSnapshotToLearner(ctx, e.Run.ClusterID, leader, index, learner.ID)
+	leader, status := leaderIn(ctx, etcd, members)
+	if host := e.Host(e.Contact()); host != nil && listed && status != nil {
+		_ = host.TriggerSnapshotToLearner(ctx, e.Run.ClusterID, leader, status.RaftIndex, learner.ID)
 	}
 }
 
 // triggerSnapshotAtStart has the leader cut that snapshot when the learner opens its port. It waits for neither.
+//
+// A small snapshot must not come so soon. A learner that applies a snapshot closes its peer connections, and would lose
+// a publish request that is still on its way. restartIfStalled sees to the small ones.
 func triggerSnapshotAtStart(ctx context.Context, e *engine.Env, members []snapshot.Member, joiner string) {
 	etcd, err := e.Etcd(e.Contact())
 	if err != nil {
@@ -34,20 +39,20 @@ func triggerSnapshotAtStart(ctx context.Context, e *engine.Env, members []snapsh
 	asking, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
 	learner, _ := e.EntryOf(members, joiner)
-	leader, _, known := leaderIn(asking, etcd, members)
-	if host := e.Host(joiner); host != nil && known {
+	leader, status := leaderIn(asking, etcd, members)
+	if host := e.Host(joiner); host != nil && status != nil && status.DbSize > restartSizeLimit {
 		go host.TriggerSnapshotAtStart(ctx, e.Run.ClusterID, leader, learner) //nolint:errcheck // see the top of the file
 	}
 }
 
-// leaderIn returns the leader's entry in a member list, and the commit index.
+// leaderIn returns the leader's entry in a member list, and the status that named the leader, or nil if none did.
 func leaderIn(
 	ctx context.Context, etcd *clients.Etcd, members []snapshot.Member,
-) (leader snapshot.Member, index uint64, known bool) {
+) (snapshot.Member, *etcdserverpb.StatusResponse) {
 	status, _ := etcd.Status(ctx)
 	i := slices.IndexFunc(members, func(m snapshot.Member) bool { return m.ID == status.GetLeader() })
 	if i < 0 {
-		return leader, 0, false
+		return snapshot.Member{}, nil
 	}
-	return members[i], status.RaftIndex, true
+	return members[i], status
 }
