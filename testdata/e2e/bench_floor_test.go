@@ -44,9 +44,22 @@ func stepTimes(output string) map[string]time.Duration {
 	return steps
 }
 
-// floorOfFirstWrite is the agent's upload, one copy of the database, and etcd's start on that copy.
-func (c *cluster) floorOfFirstWrite(ours outages) float64 {
-	upload, copying, start := repeat(c.timeBareUpload), repeat(c.timeBareCopy), ours.step("start:cp1")
-	c.Logf("the floor: upload %s, copy %s, start %s", upload, copying, start)
-	return upload.median() + copying.median() + start.median()
+// admissionSeconds is how long every voter must have been connected before etcd admits another member.
+const admissionSeconds = 5
+
+// floorParts are timed between the runs that they are compared with, because the machine's speed drifts.
+type floorParts struct{ upload, copying samples }
+
+func (f *floorParts) timer(c *cluster) func() {
+	return func() {
+		f.upload.add(c.timeBareUpload())
+		f.copying.add(c.timeBareCopy())
+	}
+}
+
+// firstWrite is the agent's upload, one copy of the database, and etcd's start on that copy.
+func (f *floorParts) firstWrite(c *cluster, ours outages) float64 {
+	start := ours.step("start:cp1")
+	c.Logf("the floor: upload %s, copy %s, start %s", f.upload, f.copying, start)
+	return f.upload.median() + f.copying.median() + start.median()
 }

@@ -27,18 +27,19 @@ const (
 func TestBenchKubeadm(t *testing.T) {
 	c := kubeadmCluster(t, "3.6")
 	c.write("cp1")
-	ours, script := c.race(func() {
+	var parts floorParts
+	ours, script := c.race(parts.timer(c), func() {
 		for _, host := range c.members {
 			c.await("the API server on "+host, "kubectl", host, "get", "--raw=/readyz")
 		}
 		c.strike(10 * time.Second)
 	})
-	floor := c.floorOfFirstWrite(ours)
+	floor := parts.firstWrite(c, ours)
 	compareWithFloor("kubeadm, small: first write", ours.firstWrite, script.firstWrite, 1, floor)
 	apiStart := min(ours.apiWrite.median()-ours.firstWrite.median(), script.apiWrite.median()-script.firstWrite.median())
 	compareWithFloor("kubeadm, small: API write", ours.apiWrite, script.apiWrite, 1, floor+apiStart)
-	// etcd admits nobody until every voter has been connected for 5 s.
-	floor += ours.step("start:cp2").median() + 5 + ours.step("start:cp3").median()
+	// A small joiner's time is that of its pod's start, and the leader sees the joiner only after that.
+	floor += 2*ours.step("start:cp3").median() + admissionSeconds
 	compareWithFloor("kubeadm, small: three voters", ours.threeVoters, script.threeVoters, 0.65, floor)
 	compare("kubeadm, small: three voters to exit, against 8 s", ours.afterVoters, samples{8}, 1)
 }
@@ -51,27 +52,28 @@ func TestBenchSystemd(t *testing.T) {
 	compare("status: 1 GB against small", repeat(c.timeStatus), small, 2)
 	c.compareSnapshots()
 
-	ours, script := c.raceFromTheSameData()
-	floor := c.floorOfFirstWrite(ours)
+	ours, script, floor := c.raceFromTheSameData()
 	compareWithFloor("systemd, 1 GB on ext4: first write", ours.firstWrite, script.firstWrite, 0.7, floor)
-	floor += 2 * ours.step("start:cp3").median() // the second join is etcd's work alone, with no proof beside it
+	join := ours.step("start:cp3").median() // the second join is etcd's work alone, with no proof beside it
+	floor += max(join, admissionSeconds) + join
 	compareWithFloor("systemd, 1 GB on ext4: three voters", ours.threeVoters, script.threeVoters, 0.8, floor)
 }
 
 func TestBenchXFS(t *testing.T) {
 	c := systemdCluster(t, 3, "3.6", "xfs")
 	c.fill(gigabyte)
-	ours, script := c.raceFromTheSameData()
-	floor := c.floorOfFirstWrite(ours)
+	ours, script, floor := c.raceFromTheSameData()
 	compareWithFloor("systemd, 1 GB on XFS: first write", ours.firstWrite, script.firstWrite, 0.5, floor)
 }
 
-func (c *cluster) raceFromTheSameData() (ours, script outages) {
+func (c *cluster) raceFromTheSameData() (ours, script outages, floorOfFirstWrite float64) {
 	rewind := c.remember()
-	return c.race(func() {
+	var parts floorParts
+	ours, script = c.race(parts.timer(c), func() {
 		rewind()
 		c.strike(3 * time.Second)
 	})
+	return ours, script, parts.firstWrite(c, ours)
 }
 
 func TestBenchSlowLink(t *testing.T) {
@@ -93,7 +95,7 @@ func TestBenchSlowLink(t *testing.T) {
 	compare("MiB over the link in a recovery, against 50", mebibytes(), samples{50}, 1)
 
 	c.rig("bastion", "tc", "qdisc", "add", "dev", "br0", "root", "tbf", "rate", "10mbit", "burst", "32k", "latency", "100ms")
-	ours, script := c.race(func() { c.strike(time.Second) })
+	ours, script := c.race(func() {}, func() { c.strike(time.Second) }) // the link's speed does not drift
 	floor := c.timeBareUpload().Seconds() + ours.step("start:cp1").median()
 	compareWithFloor("10 Mbit/s, small: first write", ours.firstWrite, script.firstWrite, 1, floor)
 
@@ -147,12 +149,13 @@ func (c *cluster) compareSnapshots() {
 		if hashing[i].median() > floor.median() {
 			floor, name = hashing[i], "one SHA-256 pass"
 		}
-		compare("snapshot restore, 1 GB, "+instructions+" SHA instructions, against "+name, restore[i], floor, 1.2)
+		work := "snapshot restore, 1 GB, " + instructions + " SHA instructions, against " + name
+		compareWithFloor(work, restore[i], floor, 1.2, floor.median())
 	}
 }
 
-// race gives requorum and the script the same disaster in turn.
-func (c *cluster) race(disaster func()) (ours, script outages) {
+// race gives requorum and the script the same disaster in turn. between runs on the cluster that requorum has left.
+func (c *cluster) race(between, disaster func()) (ours, script outages) {
 	tools := c.TempDir()
 	for _, tool := range []string{"etcdctl", "etcdutl"} {
 		c.must(os.WriteFile(filepath.Join(tools, tool), c.read(etcdtest.Binary(c, "3.6", tool)), 0o755))
@@ -162,6 +165,7 @@ func (c *cluster) race(disaster func()) (ours, script outages) {
 	for range benchRuns() {
 		disaster()
 		ours.add(c.timeRequorum())
+		between()
 		disaster()
 		script.add(c.timeRecovery(append([]string{"env", "TOOLS=" + tools, path}, c.members...)...))
 	}
