@@ -61,5 +61,6 @@ func (f *floorParts) timer(c *cluster) func() {
 func (f *floorParts) firstWrite(c *cluster, ours outages) float64 {
 	start := ours.step("start:cp1")
 	c.Logf("the floor: upload %s, copy %s, start %s", f.upload, f.copying, start)
-	return f.upload.median() + f.copying.median() + start.median()
+	// requorum syncs a copy as it grows, and so can beat cp and sync.
+	return f.upload.median() + min(f.copying.median(), ours.step("restore").median()) + start.median()
 }
